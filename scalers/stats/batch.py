@@ -1,0 +1,151 @@
+"""The statistics of one batch of rows, whose columns arrive a block at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from scalers.stats import moments, values
+from scalers.stats.groups import Groups
+from scalers.stats.ragged import Array
+from scalers.stats.summary import Summary
+from scalers.stats.table import SUMMARY_POINTS, Feature, Statistics, Table, View, refuse_too_many
+from scalers.threads import spread
+
+# For each view, its columns, and whether each needs a summary besides its moments.
+Wanted = Mapping[View, Mapping[str, bool]]
+
+_DIMENSION_VALUES_AT_ONCE = 1 << 22
+_WORTH_THREADS = 1 << 15
+
+
+@dataclass
+class Found:
+    """The statistics of some features in one view."""
+
+    features: list[Feature]
+    moments: Array
+    summaries: dict[Feature, Summary] = field(default_factory=dict)
+
+
+class Batch:
+    """Rows that share their groups and weights. `measure` takes blocks; `assemble` joins them."""
+
+    def __init__(
+        self,
+        rows: int,
+        wanted: Wanted,
+        keys: Mapping[str, pl.Series],
+        weights: Array | None,
+        widths: Mapping[str, int],
+    ) -> None:
+        # Groups come first, since their moments add up to those of the whole for next to nothing.
+        self.wanted = dict(sorted(wanted.items(), key=lambda item: not item[0].by))
+        self.rows = rows
+        self.groups = {
+            by: Groups.of([keys[name] for name in by], rows) for by in {view.by for view in wanted}
+        }
+        self.weights = {
+            by: None if weights is None else groups.arrange(weights) for by, groups in self.groups.items()
+        }
+        self.budgets = {}
+        for view, columns in wanted.items():
+            features = sum(widths.get(name, 1) for name in columns)
+            refuse_too_many(view, len(self.groups[view.by].offsets) - 1, features)
+            summarised = sum(widths.get(name, 1) for name, summary in columns.items() if summary)
+            self.budgets[view] = SUMMARY_POINTS // max(summarised, 1)
+
+    def measure(self, names: Sequence[str], block: pl.DataFrame) -> list[tuple[View, Found]]:
+        """Measure a block, whose columns are `names` in order, in every view that wants them."""
+        measured = []
+        for features, frame in _as_features(names, block):
+            known: dict[tuple[View, int], Array] = {}
+            for view, columns in self.wanted.items():
+                chosen = [i for i, feature in enumerate(features) if feature.column in columns]
+                if chosen:
+                    measured.append((view, self._measure(view, features, frame, chosen, known)))
+        return measured
+
+    def assemble(self, measured: Sequence[tuple[View, Found]]) -> Statistics:
+        statistics = {}
+        for view in self.wanted:
+            offsets, weights = self.groups[view.by].offsets, self.weights[view.by]
+            rows = np.diff(offsets) if weights is None else np.add.reduceat(weights, offsets[:-1])
+            parts = [found for of, found in measured if of == view] or [
+                Found([], moments.empty(0, len(rows)))
+            ]
+            statistics[view] = Table(
+                self.groups[view.by].keys,
+                rows.astype(np.float64),
+                [feature for part in parts for feature in part.features],
+                np.hstack([part.moments for part in parts]) if parts[1:] else parts[0].moments,
+                {feature: summary for part in parts for feature, summary in part.summaries.items()},
+            )
+        return statistics
+
+    def _measure(
+        self,
+        view: View,
+        features: list[Feature],
+        frame: pl.DataFrame,
+        chosen: list[int],
+        known: dict[tuple[View, int], Array],
+    ) -> Found:
+        groups, weights = self.groups[view.by], self.weights[view.by]
+        summarised = self.wanted[view]
+        found = Found([features[i] for i in chosen], moments.empty(len(chosen), len(groups.offsets) - 1))
+        done = np.zeros(len(chosen), bool)
+        if not view.by and all((view, i) in known for i in chosen):
+            by_group = [known[view, i] for i in chosen]
+            found.moments[:, :, 0] = np.hstack([moments.combine(m[:, :, None]) for m in by_group])
+            done[:] = True
+        elif view == View() and weights is None:
+            some = frame if len(chosen) == frame.width else frame[:, chosen]
+            found.moments[:, :, 0], done = moments.of_frame(some)
+
+        def finish(at: int) -> Summary | None:
+            x = values.numbers(frame.to_series(chosen[at]))
+            for function in view.through:
+                x = getattr(np, function)(x, dtype=np.float64)
+            column = moments.finite(groups.arrange(x), groups.offsets, weights)
+            if not done[at]:
+                found.moments[:, at] = moments.of_groups(column)
+            wanted = summarised[found.features[at].column]
+            return Summary.of(column, self.budgets[view]) if wanted else None
+
+        rest = [at for at, f in enumerate(found.features) if summarised[f.column] or not done[at]]
+        for at, summary in zip(rest, spread(finish, rest, self.rows >= _WORTH_THREADS), strict=True):
+            if summary is not None:
+                found.summaries[found.features[at]] = summary
+        if view.by:
+            known.update({(view.whole, i): found.moments[:, at] for at, i in enumerate(chosen)})
+        return found
+
+
+def _as_features(names: Sequence[str], block: pl.DataFrame) -> Iterator[tuple[list[Feature], pl.DataFrame]]:
+    """The block as frames of plain numbers, with each vector spread over its dimensions."""
+    scalars = []
+    for position, dtype in enumerate(block.dtypes):
+        if values.is_native(dtype):
+            scalars.append(position)
+            continue
+        column = block.to_series(position)
+        if values.is_vector(dtype):
+            yield from _dimensions(names[position], column)
+        elif dtype != pl.Null:
+            converted = pl.Series(column.name, values.numbers(column), nan_to_null=True)
+            block = block.clone().replace_column(position, converted)
+            scalars.append(position)
+    if scalars:
+        frame = block if len(scalars) == block.width else block[:, scalars]
+        yield [Feature(names[position]) for position in scalars], frame
+
+
+def _dimensions(name: str, column: pl.Series) -> Iterator[tuple[list[Feature], pl.DataFrame]]:
+    flat, width = values.elements(column, name)
+    matrix = values.numbers(flat).reshape(len(column), width)
+    step = max(16, _DIMENSION_VALUES_AT_ONCE // len(column))
+    for start in range(0, width, step):
+        features = [Feature(name, i) for i in range(start, min(start + step, width))]
+        yield features, values.columns_of(matrix[:, start : start + step])

@@ -1,0 +1,70 @@
+"""Many short arrays stored end to end, worked on with no Python loop over them.
+
+Segment `i` of a flat array is `flat[offsets[i]:offsets[i + 1]]`.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+_PADDED_VALUES = 1 << 17
+
+
+class Padded(NamedTuple):
+    """Some segments as the rows of a matrix. A short row repeats its last position."""
+
+    segments: Array
+    positions: Array
+    real: Array
+
+
+def offsets_of(sizes: Array) -> Array:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def owners(offsets: Array) -> Array:
+    """The segment that each position belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def pick(offsets: Array, segments: Array) -> tuple[Array, Array]:
+    """The offsets of the chosen segments once laid end to end, and where their items come from."""
+    sizes = np.diff(offsets)[segments]
+    picked = offsets_of(sizes)
+    return picked, np.arange(picked[-1]) + np.repeat(offsets[segments] - picked[:-1], sizes)
+
+
+def search(flat: Array, offsets: Array, segment: Array | int, x: Array) -> Array:
+    """The last position in each sorted segment that holds at most `x`; its start - 1 if none does."""
+    if np.size(segment) == 1:
+        only = np.ravel(segment)[0]
+        start, stop = offsets[only : only + 2]
+        return np.asarray(flat[start:stop].searchsorted(x, "right") + (start - 1))
+    starts, last = offsets[segment], offsets[segment + 1] - 1
+    found = np.broadcast_to(starts - 1, np.broadcast_shapes(starts.shape, x.shape)).copy()
+    for bit in reversed(range(int(np.max(last - starts + 1, initial=0)).bit_length())):
+        probe = np.minimum(found + (1 << bit), last)
+        # Arithmetic in place of `np.where`, whose branch is mispredicted every other time.
+        found += (probe - found) * (flat.take(probe, mode="clip") <= x)
+    return found
+
+
+def padded(offsets: Array) -> Iterator[Padded]:
+    """Every segment that is not empty, in matrices of segments of about equal size."""
+    sizes = np.diff(offsets)
+    size_class = np.frexp(sizes)[1]
+    for exponent in np.unique(size_class[sizes > 0]):
+        alike = np.flatnonzero(size_class == exponent)
+        rows = max(1, _PADDED_VALUES >> int(exponent))
+        for first in range(0, len(alike), rows):
+            segments = alike[first : first + rows]
+            size = sizes[segments, None]
+            steps = np.arange(size.max())
+            positions = offsets[segments, None] + np.minimum(steps, size - 1)
+            yield Padded(segments, positions, steps < size)

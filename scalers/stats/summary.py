@@ -1,0 +1,234 @@
+"""The mergeable quantile summary: some of a column's values, each with its place among the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalers.errors import LimitError
+from scalers.stats import ragged
+from scalers.stats.moments import Finite
+from scalers.stats.ragged import Array
+
+MOST_POINTS = 16_000
+FEWEST_POINTS = 200
+
+_TAIL = 0.01
+_EXACT_IN_FLOAT32 = 1 << 24
+
+
+@dataclass(frozen=True)
+class Summary:
+    """For each group, sorted distinct `values`, the count `below` each and the count `upto` it.
+
+    Keeping both counts makes ties exact. Rows that fall between two kept values are taken to be
+    spread evenly between them. Counts are float32 while that holds whole numbers exactly.
+    """
+
+    offsets: Array
+    values: Array
+    below: Array
+    upto: Array
+
+    @staticmethod
+    def empty(groups: int) -> "Summary":
+        none = np.empty(0, np.float32)
+        return Summary(np.zeros(groups + 1, np.int64), np.empty(0), none, none)
+
+    @staticmethod
+    def of(column: Finite, budget: int) -> "Summary":
+        """Summarise a batch in at most `budget` points."""
+        offsets = column.offsets
+        if not offsets[-1]:
+            return Summary.empty(len(offsets) - 1)
+        values, running = _sort_groups(column)
+        fresh = np.ones(len(values) + 1, bool)
+        np.not_equal(values[1:], values[:-1], out=fresh[1:-1])
+        fresh[offsets] = True
+        edges = np.flatnonzero(fresh)
+        runs = edges.searchsorted(offsets)
+        first, after = edges[:-1], edges[1:]
+        if running is not None:
+            below, upto = running[first - 1], running[after - 1]
+            below[runs[:-1][np.diff(runs) > 0]] = 0
+        elif len(offsets) > 2:
+            start = np.repeat(offsets[:-1], np.diff(runs))
+            below, upto = first - start, after - start
+        else:
+            below, upto = first, after
+        distinct = values if len(first) == len(values) else values.take(first)
+        small = running is None and len(values) < _EXACT_IN_FLOAT32
+        return Summary(runs, distinct, below, upto)._thin(budget, small)
+
+    @staticmethod
+    def merge(parts: Sequence["Summary"], budget: int) -> "Summary":
+        """One summary of the rows of all the parts, which must have the same groups."""
+        small = all(part.upto.dtype == np.float32 for part in parts)
+        while len(parts) > 1:
+            pairs = [a._add(b) for a, b in zip(parts[::2], parts[1::2], strict=False)]
+            parts = [*pairs, *parts[2 * len(pairs) :]]
+        return parts[0]._thin(budget, small and parts[0].upto.max(initial=0) < _EXACT_IN_FLOAT32)
+
+    @staticmethod
+    def join(parts: Sequence["Summary"]) -> "Summary":
+        """The groups of all the parts, one after another."""
+        return Summary(
+            ragged.offsets_of(np.concatenate([part.sizes for part in parts])),
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.below for part in parts]),
+            np.concatenate([part.upto for part in parts]),
+        )
+
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.offsets)
+
+    def take(self, groups: Array) -> "Summary":
+        if np.array_equal(groups, np.arange(len(self.offsets) - 1)):
+            return self
+        offsets, at = ragged.pick(self.offsets, groups)
+        return Summary(offsets, self.values[at], self.below[at], self.upto[at])
+
+    def place(self, positions: Array, groups: int) -> "Summary":
+        """The same groups at `positions` among a larger number, the rest empty."""
+        ordered = self.take(np.argsort(positions, kind="stable"))
+        sizes = np.zeros(groups, np.int64)
+        sizes[positions] = self.sizes
+        return Summary(ragged.offsets_of(sizes), ordered.values, ordered.below, ordered.upto)
+
+    def percentiles(self, percent: Array | float, group: Array | None = None) -> Array:
+        """A percentile of each group, interpolated with NumPy's arithmetic so that ties agree."""
+        group = np.arange(len(self.offsets) - 1) if group is None else group
+        first, last = self.offsets[group], self.offsets[group + 1] - 1
+        total = self.upto[last].astype(np.float64)
+        # A row is one unit wide, unless fractional weights make the outermost ones narrower.
+        row = np.minimum(np.minimum(self.upto[first], total - self.below[last]), 1)
+        rank = (total - row) * (percent / 100)
+        at = ragged.search(self.below, self.offsets, group, rank)
+        after = np.minimum(at + 1, last)
+        leaves = np.maximum(self.upto[at] - row, self.below[at])
+        room = self.below[after] - leaves
+        part = np.clip((rank - leaves) / np.where(room > 0, room, np.inf), 0, 1)
+        low, high = self.values[at], self.values[after]
+        step = high - low
+        return np.asarray(np.where(part < 0.5, low + step * part, high - step * (1 - part)))
+
+    def counts(self, x: Array, group: Array | int = 0) -> tuple[Array, Array, Array]:
+        """How many rows lie below `x` and up to it, and the last point that is not above it."""
+        at = ragged.search(self.values, self.offsets, group, x)
+        started, ended = at >= self.offsets[group], at + 1 >= self.offsets[group + 1]
+        low, high = self.values.take(at, mode="clip"), self.values.take(at + 1, mode="clip")
+        reached = self.upto.take(at, mode="clip").astype(np.float64)
+        between = self.below.take(at + 1, mode="clip") - reached
+        with np.errstate(all="ignore"):
+            part = np.nan_to_num((x - low) / (high - low), copy=False, posinf=0, neginf=0)
+        upto = (reached + between * np.where(ended | ~started, 0, part)) * started
+        return np.where(started & (x == low), self.below.take(at, mode="clip"), upto), upto, at
+
+    def masses(self) -> Array:
+        """The rows that each value stands for: its own, and half of those on either side of it."""
+        between = self._between() / 2
+        mass = self.upto - self.below + between
+        mass[1:] += between[:-1]
+        return np.asarray(mass)
+
+    def rank_error(self) -> float:
+        """The largest share of a group's rows that lies between two kept values; 0 if exact."""
+        filled = self.sizes > 0
+        widest = np.maximum.reduceat(self._between(), self.offsets[:-1][filled]) if filled.any() else 0
+        return float(np.max(widest / self.upto[self.offsets[1:][filled] - 1], initial=0))
+
+    def _between(self) -> Array:
+        # A group's first `below` is 0, so the step from one group to the next is negative.
+        return np.asarray(np.maximum(np.append(self.below[1:], 0.0) - self.upto, 0))
+
+    def _add(self, other: "Summary") -> "Summary":
+        if not len(self.values) or not len(other.values):
+            return self if len(self.values) else other
+        single = len(self.offsets) == 2
+        below, upto, _ = other.counts(self.values, 0 if single else ragged.owners(self.offsets))
+        group = ragged.owners(other.offsets)
+        their_below, their_upto, at = self.counts(other.values, 0 if single else group)
+        known = (at >= self.offsets[group]) & (self.values.take(at, mode="clip") == other.values)
+        new = np.flatnonzero(~known)
+        ours = np.ones(len(self.values) + len(new), bool)
+        slots = at[new] + 1 + np.arange(len(new))
+        ours[slots] = False
+        kept = np.flatnonzero(ours)
+
+        def interleave(mine: Array, theirs: Array) -> Array:
+            both = np.empty(len(ours))
+            both[kept], both[slots] = mine, theirs[new]
+            return both
+
+        return Summary(
+            self.offsets + new.searchsorted(other.offsets),
+            interleave(self.values, other.values),
+            interleave(self.below + below, other.below + their_below),
+            interleave(self.upto + upto, other.upto + their_upto),
+        )
+
+    def _thin(self, budget: int, small: bool) -> "Summary":
+        """Keep the values found at chosen ranks. A value that many rows share is always found."""
+        sizes, offsets = self.sizes, self.offsets
+        most = _fair_share(sizes, budget)
+        kept: Array | slice = slice(None)
+        if len(over := np.flatnonzero(sizes > most)):
+            last = offsets[over + 1] - 1
+            keep = np.repeat(sizes <= most, sizes)
+            ranks = _ranks(self.upto[last].astype(np.float64), sizes[over], most)
+            if self.below.dtype.kind == "i":  # spares NumPy a conversion of the whole batch
+                ranks = ranks.astype(self.below.dtype)
+            keep[ragged.search(self.below, offsets, over[:, None], ranks)] = True
+            keep[offsets[over]] = keep[last] = True
+            kept = np.flatnonzero(keep)
+            offsets = kept.searchsorted(offsets)
+        counts = np.float32 if small else np.float64
+        values = self.values[kept].astype(np.float64)
+        return Summary(offsets, values, self.below[kept].astype(counts), self.upto[kept].astype(counts))
+
+
+def _sort_groups(column: Finite) -> tuple[Array, Array | None]:
+    """The values sorted within each group, and the running total of their weights there."""
+    values, weights = column.values, column.weights
+    values = values.astype(np.result_type(values.dtype, np.float32))  # NumPy sorts floats fastest
+    if weights is None and len(column.offsets) == 2:
+        values.sort()
+        return values, None
+    running = None if weights is None else np.empty(len(values))
+    for _, positions, real in ragged.padded(column.offsets):
+        rows, places = np.where(real, values[positions], np.inf), positions[real]
+        if weights is None or running is None:
+            rows.sort()
+        else:
+            order = rows.argsort()
+            rows = np.take_along_axis(rows, order, 1)
+            running[places] = np.take_along_axis(weights[positions], order, 1).cumsum(1)[real]
+        values[places] = rows[real]
+    return values, running
+
+
+def _fair_share(sizes: Array, budget: int) -> int:
+    """The most points that a group may keep, when small groups keep all theirs."""
+    if np.minimum(sizes, MOST_POINTS).sum() <= budget:
+        return MOST_POINTS
+    ascending = np.sort(sizes)
+    left = budget - ragged.offsets_of(ascending)[:-1]
+    share = int((left // np.arange(len(sizes), 0, -1)).max())
+    if share < FEWEST_POINTS:
+        raise LimitError(
+            f"the quantile summaries of {len(sizes):,} groups do not fit in their memory budget",
+            "group by coarser keys, fit fewer columns at a time, or use a method that needs no "
+            "quantiles, such as standard",
+        )
+    return share
+
+
+def _ranks(total: Array, distinct: Array, points: int) -> Array:
+    """Ranks in even steps, and in both tails steps that shrink geometrically to single rows."""
+    in_tail = points // 16
+    outermost = np.minimum(1 / np.maximum(total, distinct), _TAIL)[:, None]
+    tail = outermost * (_TAIL / outermost) ** np.linspace(0, 1, in_tail)
+    even = np.linspace(0, 1, points - 2 * in_tail)[1:-1]
+    shares = np.hstack([tail, np.broadcast_to(even, (len(total), len(even))), 1 - tail])
+    return np.asarray(shares * total[:, None])

@@ -1,0 +1,63 @@
+"""Thread pools that the whole process shares, so that concurrent tasks do not multiply threads."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from typing import TypeVar
+
+import polars as pl
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+REQUESTS_IN_FLIGHT = 32
+
+
+@cache
+def cores() -> int:
+    """How many threads may compute. It follows `POLARS_MAX_THREADS`, so one setting caps both."""
+    return pl.thread_pool_size()
+
+
+def spread(
+    function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True
+) -> Generator[R, None, None]:
+    """Compute on every core. Results come in order, and only a few wait in memory."""
+    return _in_order("scalers-compute", cores() if worthwhile else 1, function, items)
+
+
+def overlap(
+    function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True
+) -> Generator[R, None, None]:
+    """Wait for many requests to a store at once. Results come in order."""
+    return _in_order("scalers-request", REQUESTS_IN_FLIGHT if worthwhile else 1, function, items)
+
+
+@cache
+def _pool(name: str, size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, thread_name_prefix=name)
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def _in_order(
+    name: str, size: int, function: Callable[[T], R], items: Sequence[T]
+) -> Generator[R, None, None]:
+    # A pool thread that waited on its own pool could deadlock it.
+    if size == 1 or len(items) < 2 or threading.current_thread().name.startswith(name):
+        yield from map(function, items)
+        return
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool(name, size).submit(function, item))
+            if len(pending) > size + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])
