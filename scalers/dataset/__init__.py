@@ -1,0 +1,1 @@
+"""Where data lives: stores, listings, partition keys, reading and publishing."""

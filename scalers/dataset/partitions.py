@@ -1,0 +1,51 @@
+"""Partition keys: the `key=value` folders in a path."""
+
+from functools import lru_cache
+from typing import TypeAlias
+from urllib.parse import quote, unquote
+
+# Names and values, outermost first. Values are text, or None for null.
+Keys: TypeAlias = tuple[tuple[str, str | None], ...]
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def is_partition(folder_name: str) -> bool:
+    return "=" in folder_name[1:]
+
+
+@lru_cache(maxsize=4096)
+def keys_in(folder: str) -> Keys:
+    pairs = (name.partition("=") for name in folder.split("/") if is_partition(name))
+    return tuple(
+        {unquote(key): None if value == _NULL else unquote(value) for key, _, value in pairs}.items()
+    )
+
+
+def folder_for(keys: Keys) -> str:
+    return "/".join(
+        f"{quote(key, safe='')}={_NULL if value is None else quote(value, safe='')}" for key, value in keys
+    )
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def partition_of(relative: str) -> str:
+    """The folders of a file's path, down to its last `key=value` one."""
+    names = parent(relative).split("/")
+    while names and not is_partition(names[-1]):
+        names.pop()
+    return "/".join(names)
+
+
+def is_hidden(name: str, folder: bool) -> bool:
+    if folder and is_partition(name):
+        return False
+    return name.startswith((".", "_")) or name.endswith("_$folder$")
+
+
+def is_visible(relative: str) -> bool:
+    *folders, name = relative.split("/")
+    return not is_hidden(name, False) and not any(is_hidden(folder, True) for folder in folders)

@@ -1,0 +1,1 @@
+"""Parquet footers, page headers and chunk splicing. Knows bytes, not scaling."""

@@ -1,0 +1,183 @@
+"""A Parquet footer, read just far enough to find each column chunk."""
+
+import re
+from collections import deque
+from functools import cached_property
+from typing import NamedTuple
+
+from scalers.errors import DataError
+from scalers.parquet import thrift
+from scalers.parquet.format import ENCRYPTED_MAGIC, MAGIC, ColumnChunk, ColumnMetaData, FileMetaData, RowGroup
+from scalers.parquet.schema import Schema, read_schema
+from scalers.parquet.thrift import Damaged, Struct, get_int, unzigzag
+
+TRAILER = 8
+LARGEST_FOOTER = 256 << 20
+MOST_ROWS_IN_GROUP = (1 << 31) - 1
+
+# A chunk's bytes in the footer, then its count of values, its size, and the offsets of its first
+# data page and its dictionary page, all still encoded: most are never looked at.
+RawChunk = tuple[bytes, bytes, bytes, bytes, bytes | None]
+
+
+def _usual_chunk() -> re.Pattern[bytes]:
+    """A top-level column's ColumnChunk as the common writers lay it out.
+
+    Matching is five times as fast as walking the fields, which anything else falls back to. Each
+    choice is settled by one header byte: the distance from the last field id, then the type.
+    """
+    number = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+    text = b"(?:%s)" % b"|".join(
+        rb"\x%02x.{%d}" % (size, size) for size in (8, 4, *range(4), 5, 6, 7, *range(9, 65))
+    )
+    integer = rb"[\x15\x16\x25\x26\x36\x46\x56]" + number
+    few_numbers = rb"[\x19\x29\x39](?:\x06|\x16%s|\x26%s%s)" % (number, number, number)
+    flat_struct = rb"[\x1c\x2c\x3c\x4c\x5c\x7c](?:[\x18\x28\x38\x58]%s|%s|[\x11\x12\x21\x22]|%s)*\x00" % (
+        text,
+        integer,
+        few_numbers,
+    )
+    page_counts = b"|".join(
+        rb"\x%xc(?:\x15[\x00-\x7f]\x15[\x00-\x7f]\x15%s\x00){%d}" % (n, number, n) for n in (1, 2, 3)
+    )
+    encodings = b"|".join(rb"\x%x5[\x00-\x7f]{%d}" % (n, n) for n in range(1, 6))
+    pattern = (
+        rb"(\x26N\x1c\x15N\x19(?:%s)\x19\x18%s\x15N\x16(N)\x16N\x16(N)\x26(N)(?:\x26(N)|(?![\x15\x16\x25\x26]))"
+        rb"(?:%s|[\x19\x29\x49](?:%s)|%s)*\x00(?:%s)*\x00)"
+    ).replace(b"N", number)
+    return re.compile(pattern % (encodings, text, flat_struct, page_counts, integer, integer), re.DOTALL)
+
+
+_match_usual_chunk = _usual_chunk().match
+_recent_lists: deque[bytes] = deque(maxlen=12)
+
+
+class Group(NamedTuple):
+    """A row group."""
+
+    fields: Struct
+    rows: int
+    chunks: list[RawChunk]
+
+
+class Footer:
+    """The footer of a file whose data ends at `data_end`."""
+
+    def __init__(self, data: bytes, data_end: int) -> None:
+        self.size = len(data) + TRAILER
+        self.data_end = data_end
+        self.groups: list[Group] = []
+        shared = (FileMetaData.SCHEMA, FileMetaData.KEY_VALUES, FileMetaData.COLUMN_ORDERS)
+        skippers: dict[tuple[int, int], thrift.Skipper] = {
+            (number, thrift.LIST): _skip_shared_list for number in shared
+        }
+        skippers[FileMetaData.ROW_GROUPS, thrift.LIST] = self._read_groups
+        self.fields, _ = thrift.read_struct(data, 0, skippers)
+        self.fields.pop(FileMetaData.ROW_GROUPS, None)
+        if FileMetaData.ENCRYPTION_ALGORITHM in self.fields:
+            raise _encrypted()
+        self.schema: Schema = read_schema(
+            self.fields.get(FileMetaData.SCHEMA), self.fields.get(FileMetaData.KEY_VALUES)
+        )
+        if any(len(group.chunks) != self.schema.leaves for group in self.groups):
+            raise Damaged("a row group and the schema differ in their columns")
+        self.rows = sum(group.rows for group in self.groups)
+
+    @property
+    def miscounts_rows(self) -> bool:
+        return get_int(self.fields, FileMetaData.NUM_ROWS, 0) != self.rows
+
+    @cached_property
+    def understates_sizes(self) -> bool:
+        """Before 1.2.9, parquet-mr left a dictionary page's header out of its chunk's size."""
+        writer = thrift.get_bytes(self.fields, FileMetaData.CREATED_BY)
+        if not writer.startswith(b"parquet-mr"):
+            return False
+        version = re.search(rb"version (\d{1,9})\.(\d{1,9})\.(\d{1,9})", writer)
+        return not version or tuple(map(int, version.groups())) < (1, 2, 9)
+
+    def span(self, chunk: RawChunk) -> tuple[int, int]:
+        """Where a chunk starts, and its size. Either page offset may be 0 for "not there"."""
+        size, start = unzigzag(chunk[2]), unzigzag(chunk[3])
+        if chunk[4] and (dictionary := unzigzag(chunk[4])) > 0 and not 0 < start < dictionary:
+            start = dictionary
+        if size < 0 or (size and not len(MAGIC) <= start <= self.data_end - size):
+            raise Damaged("a column chunk lies outside the file")
+        return (start if size else len(MAGIC)), size
+
+    def _read_groups(self, data: bytes, at: int) -> int:
+        count, _, at = thrift.read_list_header(data, at)
+        chunks: list[RawChunk] = []
+
+        def read_chunks(data: bytes, at: int) -> int:
+            count, _, at = thrift.read_list_header(data, at)
+            for _ in range(count):
+                usual = _match_usual_chunk(data, at)
+                chunk: RawChunk = usual.groups() if usual else read_any_chunk(data, at)  # type: ignore[assignment]
+                chunks.append(chunk)
+                at += len(chunk[0])
+            return at
+
+        for _ in range(count):
+            fields, at = thrift.read_struct(data, at, {(RowGroup.COLUMNS, thrift.LIST): read_chunks})
+            fields.pop(RowGroup.COLUMNS, None)
+            rows = get_int(fields, RowGroup.NUM_ROWS)
+            if not 0 <= rows <= MOST_ROWS_IN_GROUP:
+                raise Damaged(f"a row group claims {rows:,} rows")
+            self.groups.append(Group(fields, rows, chunks))
+            chunks = []
+        return at
+
+
+def footer_size(tail: bytes, file_size: int) -> int:
+    """The size of the footer and its trailer, from the file's last bytes."""
+    if tail.endswith(ENCRYPTED_MAGIC):
+        raise _encrypted()
+    if not tail.endswith(MAGIC) or file_size < len(MAGIC) + TRAILER:
+        raise DataError(
+            "the file is not Parquet, or is cut short" if file_size else "the file is empty",
+            "rewrite it, move it away, or start its name with _ to hide it",
+        )
+    size = int.from_bytes(tail[-TRAILER : -len(MAGIC)], "little") + TRAILER
+    if size > file_size - len(MAGIC):
+        raise Damaged("the footer is larger than the file")
+    if size > LARGEST_FOOTER:
+        raise DataError(
+            f"the footer is {size >> 20:,} MiB, over the limit of {LARGEST_FOOTER >> 20} MiB",
+            "rewrite the file with larger row groups, or as several files",
+        )
+    return size
+
+
+def parse_file(data: bytes | memoryview) -> Footer:
+    """The footer of a file that is whole in memory."""
+    data_end = len(data) - footer_size(bytes(data[-TRAILER:]), len(data))
+    return Footer(bytes(data[data_end:-TRAILER]), data_end)
+
+
+def read_any_chunk(data: bytes, at: int) -> RawChunk:
+    fields, end = thrift.read_struct(data, at)
+    if ColumnChunk.CRYPTO_METADATA in fields:
+        raise _encrypted()
+    if thrift.get_bytes(fields, ColumnChunk.FILE_PATH):
+        raise DataError("its footer points into other files", "give the data files, not a summary of them")
+    meta = thrift.get_struct(fields, ColumnChunk.META_DATA)
+    required = (ColumnMetaData.NUM_VALUES, ColumnMetaData.COMPRESSED_SIZE, ColumnMetaData.DATA_PAGE_OFFSET)
+    values, size, start = (thrift.zigzag(get_int(meta, number)) for number in required)
+    dictionary = get_int(meta, ColumnMetaData.DICTIONARY_PAGE_OFFSET, 0)
+    return data[at:end], values, size, start, thrift.zigzag(dictionary)
+
+
+def _skip_shared_list(data: bytes, at: int) -> int:
+    """Skip a list that the files of a dataset tend to share, such as their schema."""
+    for known in tuple(_recent_lists):
+        if data.startswith(known, at):
+            return at + len(known)
+    end = thrift.skip(data, at, thrift.LIST)
+    if end < len(data):
+        _recent_lists.appendleft(data[at:end])
+    return end
+
+
+def _encrypted() -> DataError:
+    return DataError("the file is encrypted", "write a decrypted copy, and scale that")

@@ -1,0 +1,98 @@
+"""The field ids and enum values of parquet.thrift that this package reads or writes."""
+
+MAGIC = b"PAR1"
+ENCRYPTED_MAGIC = b"PARE"
+
+
+class FileMetaData:
+    VERSION, SCHEMA, NUM_ROWS, ROW_GROUPS, KEY_VALUES, CREATED_BY, COLUMN_ORDERS = range(1, 8)
+    ENCRYPTION_ALGORITHM = 8
+
+
+class KeyValue:
+    KEY, VALUE = 1, 2
+
+
+class SchemaElement:
+    TYPE, TYPE_LENGTH, REPETITION, NAME, NUM_CHILDREN, CONVERTED_TYPE = range(1, 7)
+    SCALE, PRECISION, FIELD_ID, LOGICAL_TYPE = range(7, 11)
+
+
+class RowGroup:
+    COLUMNS, TOTAL_BYTE_SIZE, NUM_ROWS, SORTING_COLUMNS, FILE_OFFSET, TOTAL_COMPRESSED_SIZE = range(1, 7)
+
+
+class SortingColumn:
+    COLUMN = 1
+
+
+class ColumnChunk:
+    FILE_PATH, FILE_OFFSET, META_DATA, OFFSET_INDEX_OFFSET, OFFSET_INDEX_LENGTH = range(1, 6)
+    COLUMN_INDEX_OFFSET, COLUMN_INDEX_LENGTH, CRYPTO_METADATA = range(6, 9)
+
+
+class ColumnMetaData:
+    TYPE, ENCODINGS, PATH, CODEC, NUM_VALUES, UNCOMPRESSED_SIZE, COMPRESSED_SIZE = range(1, 8)
+    KEY_VALUES, DATA_PAGE_OFFSET, INDEX_PAGE_OFFSET, DICTIONARY_PAGE_OFFSET = range(8, 12)
+    STATISTICS, ENCODING_STATS, BLOOM_FILTER_OFFSET, BLOOM_FILTER_LENGTH = range(12, 16)
+
+
+class Statistics:
+    NULL_COUNT, MAX_VALUE, MIN_VALUE, IS_MAX_EXACT, IS_MIN_EXACT = 3, 5, 6, 7, 8
+
+
+class OffsetIndex:
+    PAGE_LOCATIONS = 1
+
+
+class PageLocation:
+    OFFSET, SIZE, FIRST_ROW = 1, 2, 3
+
+
+class BloomFilterHeader:
+    NUM_BYTES = 1
+
+
+class PageHeader:
+    TYPE, UNCOMPRESSED_SIZE, COMPRESSED_SIZE, CRC, DATA, INDEX, DICTIONARY, DATA_V2 = range(1, 9)
+
+
+class DataPageHeader:
+    NUM_VALUES, ENCODING, DEFINITION_ENCODING, STATISTICS = 1, 2, 3, 5
+
+
+class DataPageHeaderV2:
+    NUM_NULLS, ENCODING, DEFINITION_LENGTH, REPETITION_LENGTH, IS_COMPRESSED, STATISTICS = 2, 4, 5, 6, 7, 8
+
+
+class DictionaryPageHeader:
+    NUM_VALUES, ENCODING, IS_SORTED = 1, 2, 3
+
+
+class PageType:
+    DATA, INDEX, DICTIONARY, DATA_V2 = range(4)
+
+
+class Type:
+    BOOLEAN, INT32, INT64, INT96, FLOAT, DOUBLE, BYTE_ARRAY, FIXED_LEN_BYTE_ARRAY = range(8)
+
+
+class Repetition:
+    REQUIRED, OPTIONAL, REPEATED = range(3)
+
+
+class Encoding:
+    PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY = 0, 2, 3, 8
+
+
+class Codec:
+    UNCOMPRESSED, SNAPPY, GZIP, LZO, BROTLI, HADOOP_LZ4, ZSTD, LZ4_RAW = range(8)
+
+
+class ConvertedType:
+    UTF8, LIST, DECIMAL, DATE = 0, 3, 5, 6
+    INTEGERS = range(11, 19)  # UINT_8 to UINT_64, then INT_8 to INT_64
+
+
+class LogicalType:
+    STRING, LIST, DECIMAL, DATE, TIMESTAMP, INTEGER, NULL, FLOAT16 = 1, 3, 5, 6, 8, 10, 11, 15
