@@ -1,0 +1,1 @@
+"""The fit, transform and check jobs: task plan, Dask and the cache."""

@@ -1,0 +1,45 @@
+"""Stopping the tasks of a run that are already under way, on this process or on a worker."""
+
+import threading
+import uuid
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+_changed = threading.Condition()
+_running: Counter[str] = Counter()
+_stopped: deque[str] = deque(maxlen=1000)
+
+
+class Cancelled(Exception):
+    """Unwinds a task, which removes its temporary file on the way out."""
+
+
+@dataclass(frozen=True)
+class Token:
+    run: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def check(self) -> None:
+        if self.run in _stopped:
+            raise Cancelled
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with _changed:
+            _running[self.run] += 1
+        try:
+            self.check()
+            yield
+        finally:
+            with _changed:
+                _running[self.run] -= 1
+                if not _running[self.run]:
+                    del _running[self.run]
+                _changed.notify_all()
+
+    def stop(self, patience: float) -> None:
+        """Tell this process's tasks to stop, and wait up to `patience` seconds until they have."""
+        with _changed:
+            _stopped.append(self.run)
+            _changed.wait_for(lambda: self.run not in _running, patience)

@@ -1,0 +1,230 @@
+"""Running on a `distributed` cluster: connecting with a time limit, checking it, and never hanging."""
+
+import asyncio
+import json
+import logging
+import os
+import pickle
+import queue
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import distributed
+from dask.task_spec import Task, TaskRef
+
+from scalers.dataset.listing import DataFile
+from scalers.dataset.store import redact
+from scalers.engine import worker
+from scalers.engine.options import ClusterOptions
+from scalers.engine.progress import Progress, log
+from scalers.engine.runner import PATIENCE_SECONDS, Graph, Runner, Stage
+from scalers.errors import ClusterError, ScalersError, first_line
+from scalers.threads import cores
+
+RETRIES = 2
+
+_POLL_SECONDS = 0.1
+_WATCH_SECONDS = 1.0
+
+
+class ClusterRunner(Runner):
+    is_local = False
+
+    def __init__(self, client: Any, timeout: float, progress: Progress | None) -> None:
+        super().__init__(progress)
+        self.client, self.timeout = client, timeout
+
+    def ask(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """A client's method, with a time limit. Most have none of their own."""
+
+        async def call() -> Any:
+            return await method(*arguments, **options)
+
+        return self.client.sync(call, callback_timeout=options.pop("limit", self.timeout))
+
+    def count_workers(self) -> int:
+        return len(self.ask(self.client.scheduler.ncores))
+
+    def wait_for_workers(self, wanted: int) -> None:
+        deadline = time.monotonic() + self.timeout
+        while (present := self.count_workers()) < wanted:
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"the cluster has {present} of the {wanted} workers needed, after {self.timeout:g} s",
+                    "start workers, or raise --wait-timeout",
+                )
+            time.sleep(_POLL_SECONDS)
+
+    def check(self, samples: Sequence[DataFile]) -> None:
+        """Refuse a cluster that has other versions than the client, or cannot see the source."""
+        client, ours = self.client, worker.versions()
+        try:
+            found = {"the scheduler": self.ask(client.run_on_scheduler, worker.versions)}
+        except ImportError as error:
+            found = {"the scheduler": error}
+        found |= {
+            f"worker {name}": theirs
+            for name, theirs in self.ask(client.run, worker.versions, on_error="return").items()
+        }
+        for name, theirs in found.items():
+            if theirs != ours and not isinstance(theirs, OSError):  # a worker may leave at any time
+                has = (
+                    f"cannot load scalers ({first_line(theirs)})"
+                    if isinstance(theirs, Exception)
+                    else f"has {_listed(theirs)}"
+                )
+                raise ClusterError(
+                    f"{name} {has}, but this client has {_listed(ours)}",
+                    "install the same versions on the scheduler and on every worker",
+                )
+        self.ask(client.register_plugin, worker.CapThreads())
+        threads = self.ask(client.scheduler.ncores)
+        # As bytes, since loading a file's store imports Polars, which a failure must not hide.
+        inspected = self.ask(client.run, worker.inspect_files, pickle.dumps(list(samples)), on_error="ignore")
+        for name, (problem, polars_threads) in inspected.items():
+            if problem:
+                raise ClusterError(
+                    f"worker {name} cannot see the source: {problem}",
+                    "use an object store, or a path that every machine mounts",
+                )
+            if (
+                polars_threads > threads.get(name, polars_threads)
+                and len(threads) > 1
+                and not name.startswith("inproc")
+            ):
+                log.warning(
+                    "worker %s has %d threads but Polars uses %d: set POLARS_MAX_THREADS there",
+                    name,
+                    threads[name],
+                    polars_threads,
+                )
+
+    def _execute(self, graph: Graph, stage: Stage[Any, Any]) -> Any:
+        # Holding a leaf's own future would keep its statistics in memory to the end.
+        ticks = {(f"done-{graph.token.run}", number): leaf for number, leaf in enumerate(graph.leaves)}
+        tasks = graph.tasks | {key: Task(key, _nothing, TaskRef(leaf)) for key, leaf in ticks.items()}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            root, *futures = self.client.get(tasks, [graph.root, *ticks], sync=False, retries=RETRIES)
+        try:
+            self._watch(root, futures, stage.name)
+            return root.result(timeout=self.timeout)
+        except BaseException:
+            with suppress(Exception):
+                self.ask(self.client.cancel, [root, *futures], limit=1)
+                self.ask(self.client.run, _stop, graph.token, on_error="ignore", limit=PATIENCE_SECONDS)
+            raise
+
+    def _watch(self, root: Any, futures: list[Any], name: str) -> None:
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for future in (root, *futures):
+            future.add_done_callback(finished.put)
+        done = 0
+        while True:
+            try:
+                future = finished.get(timeout=_WATCH_SECONDS)
+            except queue.Empty:
+                self.wait_for_workers(1)
+                continue
+            if future.status in ("error", "cancelled"):
+                future.result(timeout=self.timeout)
+            if future is root:
+                self.progress(name, len(futures), len(futures))
+                return
+            done += 1
+            self.progress(name, done, len(futures))
+
+
+@contextmanager
+def connect(
+    options: ClusterOptions, samples: Sequence[DataFile], progress: Progress | None
+) -> Iterator[Runner]:
+    with ExitStack() as stack:
+        client = options.client if options.client is not None else _open_client(options, stack)
+        runner = ClusterRunner(client, options.timeout, progress)
+        try:
+            runner.wait_for_workers(options.wait_workers or options.workers or 1)
+            runner.check(samples)
+            yield runner
+        except distributed.KilledWorker as error:
+            raise ClusterError(
+                f"a task died with its worker {error.allowed_failures + 1} times",
+                "give the workers more memory, and run again",
+            ) from None
+        except (OSError, CancelledError, AttributeError, RuntimeError) as error:
+            if isinstance(error, AttributeError | RuntimeError) and client.status == "running":
+                raise
+            raise ClusterError(
+                f"lost the cluster: {redact(first_line(error))}", "it is safe to run again"
+            ) from None
+
+
+def _open_client(options: ClusterOptions, stack: ExitStack) -> Any:
+    """A client of our own, which takes its TLS settings from Dask's configuration."""
+    address = options.scheduler or (
+        options.scheduler_file and _read_address(options.scheduler_file, options.timeout)
+    )
+    try:
+        if options.workers:
+            threads = max(1, cores() // options.workers)
+            cluster = distributed.LocalCluster(
+                n_workers=options.workers,
+                threads_per_worker=threads,
+                processes=True,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+                silence_logs=logging.CRITICAL,
+                env={"POLARS_MAX_THREADS": str(threads)},
+            )
+            stack.callback(_close, cluster)
+            address = cluster.scheduler_address
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
+            client = distributed.Client(address, timeout=options.timeout, set_as_default=False)
+    except ScalersError:
+        raise
+    except Exception as error:
+        raise ClusterError(
+            f"cannot {'start workers' if options.workers else f'reach the scheduler at {redact(str(address))}'}: {redact(first_line(error))}",
+            "in a script, start jobs under `if __name__ == '__main__':`"
+            if options.workers
+            else "check the address, and Dask's TLS settings",
+        ) from None
+    stack.callback(_close, client)
+    return client
+
+
+def _read_address(path: str | os.PathLike[str], timeout: float) -> str:
+    """Dask would wait for the file for ever."""
+    deadline = time.monotonic() + timeout
+    while True:
+        with suppress(OSError, ValueError, KeyError, TypeError), open(path, "rb") as file:
+            return str(json.load(file)["address"])
+        if time.monotonic() > deadline:
+            raise ClusterError(
+                f"no scheduler wrote its address to the scheduler file {path} within {timeout:g} s",
+                "start the scheduler, or raise --wait-timeout",
+            )
+        time.sleep(_POLL_SECONDS)
+
+
+def _close(resource: Any) -> None:
+    with suppress(Exception):
+        resource.close(timeout=PATIENCE_SECONDS)
+
+
+async def _stop(token: Any) -> None:
+    await asyncio.to_thread(token.stop, PATIENCE_SECONDS)
+
+
+def _nothing(_: Any) -> None:
+    return None
+
+
+def _listed(versions: dict[str, str]) -> str:
+    return " and ".join(f"{package} {version}" for package, version in versions.items())

@@ -1,0 +1,264 @@
+"""One pass over rows, from files or from memory: what to measure, and what was found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+
+from scalers.errors import DataError
+from scalers.fitted import selection
+from scalers.methods import Step
+from scalers.methods.step import Domain, Need
+from scalers.stats import table, values
+from scalers.stats.batch import Batch, Wanted
+from scalers.stats.ragged import Array
+from scalers.stats.table import RAW, Statistics, View
+
+if TYPE_CHECKING:
+    from scalers.dataset.where import Condition, Where
+
+PARTITION_KEY = "partition key"
+BATCH_ROWS = 1 << 20
+
+_BLOCK_VALUES = 1 << 24
+
+
+class Pick(NamedTuple):
+    """The part of a step that its statistics depend on."""
+
+    columns: Sequence[str] | None
+    exclude: Sequence[str]
+    needs: tuple[Need, ...]
+    domain: Domain | None = None
+
+
+class Request(NamedTuple):
+    """What a pass measures. A `lenient` one does without a weight or a number that is not there."""
+
+    picks: tuple[Pick, ...]
+    weight: str | None = None
+    where: "Where | None" = None
+    lenient: bool = False
+
+    @staticmethod
+    def of(
+        steps: Sequence[Step], distributions: bool, weight: str | None, where: "Where | None"
+    ) -> "Request":
+        picks = (
+            Pick(step.columns, step.exclude, tuple(step.needs(distributions)), step.domain) for step in steps
+        )
+        return Request(tuple(picks), weight, where)
+
+    @property
+    def needs(self) -> list[Need]:
+        return [need for pick in self.picks for need in pick.needs]
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(name for need in self.needs for name in need.view.by))
+
+    @property
+    def controls(self) -> list[str]:
+        """The columns that say how rows count, and that no pattern picks for scaling."""
+        return [*self.keys, *([] if self.weight is None else [self.weight])]
+
+    @property
+    def summarises(self) -> bool:
+        return any(need.summary for need in self.needs)
+
+    def suited_to(self, layout: "Layout") -> "Request":
+        unweighted = self.lenient and self.weight is not None and self.weight not in dict(layout.types)
+        return self._replace(weight=None) if unweighted else self
+
+    def columns_in(self, layout: "Layout") -> list[str]:
+        return list(_plan(layout, self.suited_to(layout)._replace(where=None)).wanted[RAW])
+
+    @property
+    def fan_in(self) -> int:
+        return table.fan_in(need.view for need in self.needs)
+
+
+class Layout(NamedTuple):
+    """Each column's name and type, the partition keys, and the columns that hold a pandas index."""
+
+    types: tuple[tuple[str, str], ...]
+    keys: tuple[str, ...] = ()
+    labels: frozenset[str] = frozenset()
+
+    def all_types(self) -> dict[str, str]:
+        """A column that is stored wins over a partition key of the same name."""
+        stored = dict(self.types)
+        return stored | {name: PARTITION_KEY for name in self.keys if name not in stored}
+
+
+class Rows(Protocol):
+    """Rows that share a layout."""
+
+    layout: Layout
+    count: int
+
+    def width(self, name: str) -> int:
+        """About how many values a row has in a vector column."""
+
+    def read(self, names: Sequence[str]) -> pl.DataFrame:
+        """These columns in order, under any names. Partition keys are text, and absent ones null."""
+
+
+@dataclass
+class Gathered:
+    """`layouts` has the first file and the number of files with each, and `widths` likewise."""
+
+    statistics: Statistics = field(default_factory=dict)
+    layouts: dict[Layout, tuple[str, int]] = field(default_factory=dict)
+    widths: dict[str, tuple[str, int]] = field(default_factory=dict)
+    rows: int = 0
+    bytes_read: int = 0
+    files_skipped: int = 0
+
+    @staticmethod
+    def merge(parts: Sequence["Gathered"]) -> "Gathered":
+        merged = Gathered()
+        for part in parts:
+            for layout, (place, files) in part.layouts.items():
+                first, count = merged.layouts.get(layout, (place, 0))
+                merged.layouts[layout] = (first, count + files)
+            for name, (place, width) in part.widths.items():
+                first, expected = merged.widths.setdefault(name, (place, width))
+                if width != expected:
+                    raise DataError(
+                        f"column {name!r} has lists of {expected} values in {first}, but of {width} in {place}",
+                        "a vector column needs lists of one length",
+                    )
+            merged.rows += part.rows
+            merged.bytes_read += part.bytes_read
+            merged.files_skipped += part.files_skipped
+        merged.statistics = table.merge([part.statistics for part in parts])
+        return merged
+
+
+class _Plan(NamedTuple):
+    wanted: Wanted
+    vectors: list[str]
+    domains: dict[str, Domain]
+
+
+def gather(rows: Rows, request: Request, place: str) -> Gathered:
+    """Measure some rows, reading each column once and only a block of columns at a time."""
+    request = request.suited_to(rows.layout)
+    plan = _plan(rows.layout, request._replace(where=None))
+    if not rows.count:
+        return Gathered()
+    conditions = request.where.on_rows(rows.layout.keys) if request.where else ()
+    controls = list(
+        dict.fromkeys(
+            [*request.controls, *(name for condition in conditions for name in sorted(condition.names))]
+        )
+    )
+    widths = {name: rows.width(name) for name in plan.vectors}
+    names, *later = _blocks([name for name in plan.wanted[RAW] if name not in controls], widths, rows.count)
+    frame = rows.read([*names, *controls]) if names or controls else pl.DataFrame()
+    control = {name: frame.to_series(len(names) + at) for at, name in enumerate(controls)}
+    kept, weights, selected = _select(rows, request, conditions, control)
+    count = rows.count if kept is None else int(kept.sum())
+    if not count:
+        return Gathered(rows=selected)
+    keys = {name: control[name] if kept is None else control[name].filter(kept) for name in request.keys}
+    batch = Batch(count, plan.wanted, keys, weights, widths)
+    measured = []
+    for block in [[*names, *controls], *later]:
+        frame = frame if frame.width else rows.read(block) if block else frame
+        if any(name not in plan.wanted[RAW] for name in block):
+            frame = frame[:, [at for at, name in enumerate(block) if name in plan.wanted[RAW]]]
+        chosen = [name for name in block if name in plan.wanted[RAW]]
+        if chosen:
+            frame = frame if kept is None else frame.filter(kept)
+            _check_domains(chosen, frame, plan.domains)
+            measured += batch.measure(chosen, frame)
+        frame = pl.DataFrame()
+    statistics = batch.assemble(measured)
+    found = {
+        name: (place, dimension + 1) for name, dimension in statistics[RAW].features if dimension is not None
+    }
+    return Gathered(statistics, widths=found, rows=selected)
+
+
+@lru_cache(maxsize=64)
+def _plan(layout: Layout, request: Request) -> _Plan:
+    types = layout.all_types()
+    if request.weight is not None:
+        selection.require(request.weight, types, "the data")
+        if types[request.weight] not in selection.NUMERIC:
+            raise selection.not_numeric(request.weight, types[request.weight])
+    if request.lenient:
+        types = {
+            name: kind
+            for name, kind in types.items()
+            if kind in selection.NUMERIC or selection.is_vector(kind)
+        }
+    reserved = {*layout.keys, *layout.labels, *request.controls}
+    wanted: dict[View, dict[str, bool]] = {}
+    domains: dict[str, Domain] = {}
+    for pick in request.picks:
+        chosen = selection.choose(pick.columns, pick.exclude, types, reserved)
+        for need in pick.needs:
+            columns = wanted.setdefault(need.view, {})
+            columns |= {name: need.summary or columns.get(name, False) for name in chosen}
+        if pick.domain:
+            domains |= {
+                name: max(pick.domain, domains.get(name, pick.domain), key=lambda domain: domain.above)
+                for name in chosen
+            }
+    # Reading in the order of the file keeps neighbouring chunks in one request.
+    wanted[RAW] = {name: wanted[RAW][name] for name in types if name in wanted[RAW]}
+    return _Plan(wanted, [name for name in wanted[RAW] if selection.is_vector(types[name])], domains)
+
+
+def _blocks(names: list[str], widths: dict[str, int], rows: int) -> list[list[str]]:
+    blocks: list[list[str]] = [[]]
+    size = 0
+    for name in names:
+        size += rows * widths.get(name, 1)
+        if size > _BLOCK_VALUES and blocks[-1]:
+            blocks.append([])
+            size = rows * widths.get(name, 1)
+        blocks[-1].append(name)
+    return blocks
+
+
+def _select(
+    rows: Rows, request: Request, conditions: Sequence["Condition"], control: dict[str, pl.Series]
+) -> tuple[Array | None, Array | None, int]:
+    """The rows that count (None for all), their weights, and how many rows `where` selects."""
+    kept = weights = None
+    if conditions:
+        keys = [name for name, kind in rows.layout.all_types().items() if kind == PARTITION_KEY]
+        kept = np.logical_and.reduce([condition.holds(control, keys, rows.count) for condition in conditions])
+    selected = rows.count if kept is None else int(kept.sum())
+    if request.weight is not None:
+        weights = values.numbers(control[request.weight]).astype(np.float64)
+        considered = weights if kept is None else weights[kept]
+        if len(wrong := considered[~((considered >= 0) & (considered < np.inf))]):
+            found = "null or NaN" if np.isnan(wrong[0]) else f"{wrong[0]:g}"
+            raise DataError(
+                f"the weight column {request.weight!r} holds {found}",
+                "weights must be finite and 0 or more; `where` can leave such rows out",
+            )
+        kept = weights > 0 if kept is None else kept & (weights > 0)
+        weights = weights[kept]
+    return None if kept is None or kept.all() else kept, weights, selected
+
+
+def _check_domains(names: list[str], frame: pl.DataFrame, domains: dict[str, Domain]) -> None:
+    for at, name in enumerate(names if domains else ()):
+        if name in domains:
+            column = frame.to_series(at)
+            flat = values.elements(column, name)[0] if values.is_vector(column.dtype) else column
+            lowest = np.fmin.reduce(values.numbers(flat), initial=np.inf, dtype=np.float64)
+            if lowest <= domains[name].above:
+                raise DataError(
+                    domains[name].complaint(name, lowest),
+                    "leave such rows out with `where`, or choose a method that takes them",
+                )

@@ -1,0 +1,83 @@
+"""The pass over files, as Dask stages."""
+
+from collections.abc import Sequence
+
+from scalers.dataset.publish import clear_folder
+from scalers.dataset.store import Store
+from scalers.engine import plan
+from scalers.engine.cache import scan_cached
+from scalers.engine.cancel import Token
+from scalers.engine.gather import Gathered, Request
+from scalers.engine.options import ClusterOptions
+from scalers.engine.plan import Share
+from scalers.engine.progress import Progress
+from scalers.engine.runner import Runner, Stage, open_runner
+from scalers.engine.scan import scan, scan_footers
+from scalers.engine.sources import Sources
+from scalers.engine.survey import Survey
+from scalers.errors import DataError
+from scalers.fitted.notices import Notices
+from scalers.methods import Step
+
+_SORTED_BYTES_PER_COLUMN = 1 << 20
+_WORTH_CHECKING_FIRST = 1 << 30
+
+
+def measure_for_fit(
+    sources: Sources,
+    steps: Sequence[Step],
+    request: Request,
+    cache: Store | None,
+    options: ClusterOptions,
+    progress: Progress | None,
+) -> Gathered:
+    with open_runner(options, sources.samples, progress) as runner:
+        if sources.size > _WORTH_CHECKING_FIRST:
+            _check_names(runner, sources, steps, request)
+        if not cache:
+            return runner.run(_stage(sources, request))
+        shares = plan.fit_shares(sources.files, by_partition=True)
+        waiting = 6 if sources.is_remote or not cache.is_local else 0
+        try:
+            return runner.run(
+                Stage(
+                    "reading", scan_cached, (request, cache), shares, Gathered.merge, request.fan_in, waiting
+                )
+            )
+        finally:
+            if cache.is_local:
+                clear_folder(cache.root)
+
+
+def measure(
+    sources: Sources, request: Request, options: ClusterOptions, progress: Progress | None
+) -> Gathered:
+    with open_runner(options, sources.samples, progress) as runner:
+        return runner.run(_stage(sources, request))
+
+
+def peek(sources: Sources) -> Gathered:
+    """The layout of the last file, which tends to have the newest schema."""
+    return scan_footers(None, Share((sources.files[-1],)), Token())
+
+
+def _stage(sources: Sources, request: Request) -> Stage[Share, Gathered]:
+    target = plan.FIT_BYTES
+    if request.summarises and sources.size > target:
+        # A wide table's summaries of a few rows each would take longer to merge than to make.
+        [layout] = peek(sources).layouts
+        target = max(target, _SORTED_BYTES_PER_COLUMN * len(layout.types))
+    shares = plan.fit_shares(sources.files, target)
+    return Stage(
+        "reading", scan, request, shares, Gathered.merge, request.fan_in, 2 if sources.is_remote else 0
+    )
+
+
+def _check_names(runner: Runner, sources: Sources, steps: Sequence[Step], request: Request) -> None:
+    """Find a misspelt name from footers, not after a long pass. One usually settles it."""
+    try:
+        Survey.of(peek(sources), sources.name).choose(steps, request, Notices())
+    except DataError:
+        shares = [share for share in plan.fit_shares(sources.files) if not share.number]
+        footers = runner.run(Stage("checking", scan_footers, None, shares, Gathered.merge, waiting=2))
+        Survey.of(footers, sources.name).choose(steps, request, Notices())

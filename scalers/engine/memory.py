@@ -1,0 +1,144 @@
+"""The pass over data that is not in files: arrays, and eager, lazy and Dask frames."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from scalers.engine.gather import BATCH_ROWS, Gathered, Layout, Request, Rows, gather
+from scalers.errors import DataError
+from scalers.fitted import arrays, frames, selection
+from scalers.fitted.frames import PLACE, Frame
+from scalers.stats import values
+from scalers.stats.ragged import Array
+from scalers.stats.table import fold
+from scalers.threads import spread
+
+# Moments alone are quickest on a slice that stays in cache after it is transposed.
+_ARRAY_VALUES = 1 << 20
+_FEWEST_ARRAY_ROWS = 1 << 13
+_SORTED_ROWS = 1 << 22
+_LAZY_VALUES = 1 << 25
+
+
+class _FrameRows:
+    def __init__(self, layout: Layout, column: Any, rows: range) -> None:
+        self.layout, self.count, self._column, self._start = layout, len(rows), column, rows.start
+
+    def width(self, name: str) -> int:
+        present = self._column(name).drop_nulls()
+        return len(present[0]) if len(present) else 1
+
+    def read(self, names: Sequence[str]) -> pl.DataFrame:
+        return pl.DataFrame(
+            [
+                self._column(name).slice(self._start, self.count).alias(str(at))
+                for at, name in enumerate(names)
+            ]
+        )
+
+
+class _ArrayRows:
+    def __init__(self, layout: Layout, matrix: Array) -> None:
+        self.layout, self.count, self._matrix = layout, len(matrix), matrix
+
+    def width(self, name: str) -> int:
+        return 1
+
+    def read(self, names: Sequence[str]) -> pl.DataFrame:
+        positions = {name: at for at, (name, _) in enumerate(self.layout.types)}
+        return values.columns_of(self._matrix[:, arrays.as_index([positions[name] for name in names])])
+
+
+def is_array(data: Any) -> bool:
+    return isinstance(data, np.ndarray | list | tuple)
+
+
+def gather_memory(data: Any, request: Request, names: Sequence[str] = (), client: Any = None) -> Gathered:
+    """`names` are those of an array's columns, if it has that many."""
+    if is_array(data):
+        return _gather_array(arrays.as_matrix(data), request, names)
+    if isinstance(data, pl.LazyFrame):
+        return _gather_lazy(data, request)
+    if frames.is_instance(data, "dask.dataframe", "DataFrame"):
+        return _gather_dask(data, request, client)
+    frame = Frame.of(data)
+    layout, column = (
+        Layout(tuple(frame.types().items()), (), frames.reserved_columns(frame)),
+        cache(frame.column),
+    )
+    step = _SORTED_ROWS if request.summarises else BATCH_ROWS
+    return _gather(
+        layout,
+        [_FrameRows(layout, column, range(len(data))[at : at + step]) for at in range(0, len(data), step)],
+        request,
+    )
+
+
+def _gather(layout: Layout, slices: Sequence[Rows], request: Request) -> Gathered:
+    _require_controls(layout, request)
+    # Sorting and grouping spread over the cores column by column, which takes less memory.
+    each = spread(
+        lambda rows: gather(rows, request, PLACE), slices, not request.summarises and not request.keys
+    )
+    return replace(fold(each, Gathered.merge, request.fan_in), layouts={layout: (PLACE, 1)})
+
+
+def _gather_array(matrix: Array, request: Request, names: Sequence[str]) -> Gathered:
+    width = matrix.shape[1]
+    names = names if len(names) == width else [f"x{at}" for at in range(width)]
+    layout = Layout(tuple((name, matrix.dtype.name) for name in names))
+    step = max(_FEWEST_ARRAY_ROWS, _ARRAY_VALUES // max(width, 1))
+    step = _SORTED_ROWS if request.summarises else BATCH_ROWS if request.keys else step
+    return _gather(
+        layout, [_ArrayRows(layout, matrix[at : at + step]) for at in range(0, len(matrix), step)], request
+    )
+
+
+def _gather_lazy(data: pl.LazyFrame, request: Request) -> Gathered:
+    """Stream the columns that are needed, in batches of a fixed size."""
+    types = {name: selection.type_name(dtype) for name, dtype in data.collect_schema().items()}
+    layout = Layout(tuple(types.items()))
+    _require_controls(layout, request)
+    needed = {*request.controls, *(request.where.names if request.where else ())}
+    needed.update(request.columns_in(layout))
+    positions = {name: at for at, name in enumerate(types) if name in needed} or dict.fromkeys(
+        list(types)[:1], 0
+    )
+    bulk = sum(1024 if selection.is_vector(types[name]) else 1 for name in positions)
+
+    def parts() -> Iterator[Gathered]:
+        for frame in data.select(pl.nth(list(positions.values()))).collect_batches(
+            chunk_size=min(BATCH_ROWS, _LAZY_VALUES // max(bulk, 1))
+        ):
+            yield gather(_FrameRows(layout, frame.get_column, range(frame.height)), request, PLACE)
+
+    return replace(fold(parts(), Gathered.merge, request.fan_in), layouts={layout: (PLACE, 1)})
+
+
+def _gather_dask(data: Any, request: Request, client: Any) -> Gathered:
+    """Each partition is measured where it lies, on the frame's own scheduler."""
+    from dask.delayed import delayed
+
+    types = Frame.of(data._meta).types()
+    _require_controls(Layout(tuple(types.items())), request)
+    each, merge = delayed(_gather_partition), delayed(Gathered.merge)
+    sealed = delayed(lambda: request)()
+    gathered: Gathered = fold(
+        (each(part, sealed) for part in data.to_delayed()), lambda parts: merge(list(parts)), request.fan_in
+    ).compute(scheduler=client)
+    return gathered
+
+
+def _gather_partition(partition: Any, request: Request) -> Gathered:
+    return gather_memory(partition, request)
+
+
+def _require_controls(layout: Layout, request: Request) -> None:
+    if not layout.types:
+        raise DataError(f"{PLACE} has no columns")
+    for name in [*request.suited_to(layout).controls, *sorted(request.where.names if request.where else ())]:
+        selection.require(name, dict(layout.types), PLACE)

@@ -1,0 +1,17 @@
+"""How a job tells of its progress and of what it noticed."""
+
+import logging
+from collections.abc import Callable
+from typing import TypeAlias
+
+from scalers.fitted import notices
+
+# Called with a stage's name, its finished tasks and all its tasks.
+Progress: TypeAlias = Callable[[str, int, int], None]
+
+log = logging.getLogger("scalers")
+
+
+def report(reports: notices.Reports) -> None:
+    for line in notices.lines(reports):
+        log.warning("%s", line)

@@ -1,0 +1,312 @@
+"""A transform task: write the scaled twin of each file, by the cheapest route for each chunk."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from scalers.dataset.listing import DataFile
+from scalers.dataset.publish import publish
+from scalers.dataset.reader import ParquetFile
+from scalers.dataset.store import Store
+from scalers.engine import stamp
+from scalers.engine.cancel import Token
+from scalers.engine.plan import batches
+from scalers.errors import DataError
+from scalers.fitted import apply
+from scalers.fitted.apply import Binding, Located, Unit
+from scalers.fitted.notices import Notices, Reports
+from scalers.fitted.step_fit import StepFit
+from scalers.parquet import recode
+from scalers.parquet.annotations import Change
+from scalers.parquet.chunk import Chunk, fetch
+from scalers.parquet.footer import Group
+from scalers.parquet.repage import Stored, repage
+from scalers.parquet.revision import Revision
+from scalers.parquet.schema import Schema
+from scalers.parquet.splice import Splicer
+from scalers.parquet.thrift import unzigzag
+from scalers.stats.ragged import Array
+from scalers.threads import spread
+
+_STRETCH_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every task of a transform shares. `single` is true when DEST is one file."""
+
+    fits: tuple[StepFit, ...]
+    artifact_id: str
+    inverse: bool
+    dest: Store
+    single: bool
+
+    @property
+    def direction(self) -> str:
+        return "inverse" if self.inverse else "forward"
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        return apply.bind(self.fits, self.inverse)
+
+    @cached_property
+    def bindings(self) -> list[Binding]:
+        return apply.outputs(self.units)
+
+    def path_for(self, file: DataFile) -> str:
+        return self.dest.root if self.single else self.dest.path_of(file.relative)
+
+
+@dataclass
+class Written:
+    rows: int = 0
+    bytes_read: int = 0
+    bytes_written: int = 0
+    chunks: Counter[str] = field(default_factory=Counter)
+    reports: Reports = field(default_factory=dict)
+
+    @staticmethod
+    def merge(parts: Sequence["Written"]) -> "Written":
+        return Written(
+            sum(part.rows for part in parts),
+            sum(part.bytes_read for part in parts),
+            sum(part.bytes_written for part in parts),
+            sum((part.chunks for part in parts), Counter()),
+            Notices(*(part.reports for part in parts)).reports,
+        )
+
+
+class _Work(NamedTuple):
+    """How one new column is made. With `stored`, its result depends on the value alone."""
+
+    unit: Unit
+    binding: Binding
+    leaf: int
+    first_cell: int
+    stored: Stored | None
+
+
+def rewrite_files(job: Job, files: Sequence[DataFile], token: Token) -> Written:
+    written, schema, plan = [], None, {}
+    for file in files:
+        with ParquetFile(file.store, file.file) as source:
+            if not schema or not schema.matches(source.footer.schema):
+                schema = source.footer.schema
+                plan = _plan(job, schema)
+            written.append(_FileRewrite(job, file, source, plan, token).run())
+    return Written.merge(written)
+
+
+def _plan(job: Job, schema: Schema) -> dict[Change, _Work]:
+    units = {binding.output: unit for unit in job.units for binding in unit.bindings}
+    plan = {}
+    for binding in job.bindings:
+        if column := schema.columns.get(binding.source):
+            unit = units[binding.output]
+            fit, step = unit.fit, unit.fit.step
+            optional = column.optional or column.type == "null" or bool(step.by and step.unseen == "null")
+            by_value = not (
+                step.is_rowwise
+                or binding.target.width
+                or schema.columns.keys() & step.by
+                or optional != column.optional
+            )
+            stored = Stored.of(column) if by_value and (step.fill is None or job.inverse) else None
+            change = Change(
+                binding.source, binding.output, binding.dtype, optional, bool(binding.target.width)
+            )
+            plan[change] = _Work(
+                unit, binding, column.leaves[0], int(fit.starts[binding.number]) * fit.slots, stored
+            )
+    return plan
+
+
+class _GroupState:
+    """What the stretches of one row group share, made by whichever of them needs it first."""
+
+    def __init__(self, group: Group) -> None:
+        self.group = group
+        self.lock = threading.Lock()
+        self.located: dict[StepFit, Located | None] = {}
+        self.row_scaled: dict[str, pl.Series] = {}
+
+
+class _FileRewrite:
+    def __init__(
+        self, job: Job, file: DataFile, source: ParquetFile, plan: dict[Change, _Work], token: Token
+    ) -> None:
+        self.job, self.file, self.source, self.plan, self.token = job, file, source, plan, token
+        self.footer = source.footer
+        self.notices = Notices()
+        self.routes: list[str] = []
+
+    def run(self) -> Written:
+        footer, revision = self.footer, Revision.of(self.footer, tuple(self.plan))
+        states = [_GroupState(group) for group in footer.groups]
+        stretches = [
+            [(state, leaves) for leaves in self._stretches(state.group, revision)] for state in states
+        ]
+        made = spread(
+            self._make, list(chain.from_iterable(stretches)), self.file.file.size > _STRETCH_BYTES // 2
+        )
+        with publish(self.job.dest, self.job.path_for(self.file)) as output, self.source, closing(made):
+            splicer = Splicer(output.write, self.source.read)
+            for state, some in zip(states, stretches, strict=True):
+                splicer.add_group(
+                    revision.group_fields(state.group.fields),
+                    state.group.rows,
+                    chain.from_iterable(islice(made, len(some))),
+                )
+                state.located.clear()
+            splicer.finish(revision.file_fields(footer, {stamp.KEY: self._stamp(splicer)}))
+            self.source.verify()
+            self.token.check()
+        size = footer.size + sum(unzigzag(chunk[2]) for group in footer.groups for chunk in group.chunks)
+        return Written(footer.rows, size, splicer.position, Counter(self.routes), self.notices.reports)
+
+    def _stretches(self, group: Group, revision: Revision) -> Iterator[list[int | Change]]:
+        """Runs of chunks that are fetched and made together: enough to be worth a thread."""
+
+        def size(leaf: int | Change) -> int:
+            if isinstance(leaf, int):
+                return unzigzag(group.chunks[leaf][2])
+            _, values, stored, *_ = group.chunks[self.plan[leaf].leaf]
+            return unzigzag(stored) if self.plan[leaf].stored else max(unzigzag(stored), 4 * unzigzag(values))
+
+        return batches(revision.leaves, size, _STRETCH_BYTES, len(revision.leaves))
+
+    @np.errstate(all="ignore")
+    def _make(self, stretch: tuple[_GroupState, list[int | Change]]) -> list[Chunk]:
+        self.token.check()
+        state, leaves = stretch
+        raws = [
+            state.group.chunks[leaf if isinstance(leaf, int) else self.plan[leaf].leaf] for leaf in leaves
+        ]
+        if (
+            isinstance(leaves[0], int)
+            and unzigzag(raws[0][2]) > _STRETCH_BYTES
+            and not self.footer.understates_sizes
+        ):
+            return [self._streamed(Chunk.of(self.footer, raws[0]))]
+        fetched = fetch(self.footer, raws, self.source.read)
+        chunks = [Chunk.of(self.footer, raw, data) for raw, data in zip(raws, fetched, strict=True)]
+        rest = {}
+        for at, leaf in enumerate(leaves):
+            if isinstance(leaf, int):
+                self.routes.append("copy")
+            elif made := self._in_place(leaf, chunks[at], fetched[at], state):
+                chunks[at] = made
+                self.routes.append("dictionary")
+            else:
+                rest[at] = leaf
+                self.routes.append("recode")
+        if rest:
+            scaled = self._decoded_and_scaled(list(rest.values()), state)
+            encoded = recode.encode(
+                [recode.Rewritten(change, scaled[change.name], chunks[at]) for at, change in rest.items()]
+            )
+            for at, chunk in zip(rest, encoded, strict=True):
+                chunks[at] = chunk
+        return chunks
+
+    def _streamed(self, chunk: Chunk) -> Chunk:
+        def pieces() -> Iterator[bytes]:
+            for done in range(0, chunk.size, _STRETCH_BYTES):
+                self.token.check()
+                yield from self.source.read([(chunk.start + done, min(_STRETCH_BYTES, chunk.size - done))])
+
+        chunk.data = pieces()
+        self.routes.append("copy")
+        return chunk
+
+    def _in_place(self, change: Change, chunk: Chunk, data: bytes, state: _GroupState) -> Chunk | None:
+        """The dictionary route. It cannot count rows, so it leaves all that is reported to recoding."""
+        unit, binding, _, cell, stored = self.plan[change]
+        if not stored:
+            return None
+        if unit.fit.step.by and (located := self._locate(unit.fit, state)):
+            if not len(located.slots) or not unit.fit.seen[binding.number, located.slots[0]]:
+                return None
+            cell += int(located.slots[0])
+        notices = Notices()
+
+        def function(x: Array) -> Array | None:
+            try:
+                y = unit.fit.compute(x.astype(np.float64, copy=False), cell, unit.inverse, notices)
+            except DataError:
+                return None
+            return None if notices.reports else y.astype(change.dtype, copy=False)
+
+        return repage(chunk, data, stored, change.name.encode(), change.dtype, function)
+
+    def _decoded_and_scaled(self, changes: list[Change], state: _GroupState) -> dict[str, pl.Series]:
+        scaled = {}
+        alone = [self.plan[change] for change in changes if len(self.plan[change].unit.bindings) == 1]
+        for work, column in zip(
+            alone, self._columns([work.binding.source for work in alone], state), strict=True
+        ):
+            [scaled[work.binding.output]] = apply.scale_unit(
+                work.unit, [column], self._locate(work.unit.fit, state), self.notices
+            )
+        for change in changes:
+            if change.name not in scaled:
+                unit = self.plan[change].unit
+                located = self._locate(unit.fit, state)
+                with state.lock:
+                    if change.name not in state.row_scaled:
+                        columns = self._columns([binding.source for binding in unit.bindings], state)
+                        made = apply.scale_unit(unit, columns, located, self.notices)
+                        state.row_scaled |= {
+                            series.name: series
+                            for series, binding in zip(made, unit.bindings, strict=True)
+                            if binding.source in self.footer.schema.columns
+                        }
+                    scaled[change.name] = state.row_scaled.pop(change.name)
+        return scaled
+
+    def _columns(self, names: Sequence[str], state: _GroupState) -> list[pl.Series]:
+        """Decoded columns; nulls for those that the file lacks."""
+        stored = [name for name in dict.fromkeys(names) if name in self.footer.schema.columns]
+        decoded = dict(zip(stored, self.source.decode([state.group], stored) if stored else (), strict=True))
+        return [
+            decoded[name] if name in decoded else pl.Series(dtype=pl.Null).clear(state.group.rows)
+            for name in names
+        ]
+
+    def _locate(self, fit: StepFit, state: _GroupState) -> Located | None:
+        def key(name: str) -> pl.Series:
+            if name in self.footer.schema.columns:
+                return self._columns([name], state)[0]
+            return pl.Series([dict(self.file.keys).get(name)], dtype=pl.String)
+
+        with state.lock:
+            if fit not in state.located:
+                state.located[fit] = apply.locate(fit, key, state.group.rows)
+            return state.located[fit]
+
+    def _stamp(self, splicer: Splicer) -> bytes:
+        columns = [change.name for change in self.plan]
+        before = stamp.read_stamp(self.footer)
+        earlier: dict[str, list[str]] = {}
+        for name, artifact_id in before.scaled().items() if before else ():
+            if name not in columns:
+                earlier.setdefault(artifact_id, []).append(name)
+        made = stamp.Stamp(
+            artifact_id=self.job.artifact_id,
+            direction=self.job.direction,
+            columns=columns,
+            earlier=earlier,
+            source=stamp.address(self.file.url),
+            source_identity=self.file.file.identity,
+            digest=stamp.digest(splicer.rows, splicer.chunk_sizes),
+        )
+        return msgspec.json.encode(made)

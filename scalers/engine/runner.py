@@ -1,0 +1,141 @@
+"""Running tasks as one Dask graph. The same graph runs on threads and on a cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+import dask.callbacks
+import dask.config
+import dask.threaded
+from dask.task_spec import DataNode, Task, TaskRef
+
+from scalers.engine.cancel import Token
+from scalers.engine.options import ClusterOptions, current_client
+from scalers.engine.progress import Progress
+from scalers.threads import cores
+
+if TYPE_CHECKING:
+    from scalers.dataset.listing import DataFile
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+PATIENCE_SECONDS = 5.0
+
+# Tasks hand their arithmetic to shared pools, so more of them at once would only take more memory.
+_MOST_COMPUTING_TASKS = 8
+
+
+@dataclass(frozen=True)
+class Stage(Generic[Item, Result]):
+    """`function(shared, item, token)` for each item, with the results merged in a tree, in order.
+
+    `shared` travels once. `waiting` is how many more tasks to run at once on threads than there are
+    cores, for work that waits on a disk or a network.
+    """
+
+    name: str
+    function: Callable[[Any, Item, Token], Result]
+    shared: Any
+    items: Sequence[Item]
+    merge: Callable[[Sequence[Result]], Result]
+    fan_in: int = 8
+    waiting: int = 0
+
+
+class Graph(NamedTuple):
+    tasks: dict[Any, Any]
+    leaves: list[Any]
+    root: Any
+    token: Token
+
+
+class _Sealed:
+    """Keeps Dask from searching an argument for references to other tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Runner:
+    """Dask's threaded scheduler."""
+
+    is_local = True
+
+    def __init__(self, progress: Progress | None) -> None:
+        self.progress: Progress = progress or (lambda *_: None)
+
+    def run(self, stage: Stage[Item, Result]) -> Result:
+        if not stage.items:
+            return stage.merge([])
+        self.progress(stage.name, 0, len(stage.items))
+        result: Result = self._execute(_graph(stage), stage)
+        return result
+
+    def _execute(self, graph: Graph, stage: Stage[Any, Any]) -> Any:
+        pending = set(graph.leaves)
+
+        def finished(key: Any, *_: Any) -> None:
+            if key in pending:
+                pending.remove(key)
+                self.progress(stage.name, len(graph.leaves) - len(pending), len(graph.leaves))
+
+        pool = ThreadPoolExecutor(min(cores(), _MOST_COMPUTING_TASKS) + stage.waiting, "scalers-task")
+        try:
+            return dask.threaded.get(
+                graph.tasks,
+                graph.root,
+                pool=pool,
+                callbacks=[*dask.callbacks.Callback.active, (None, None, None, finished, None)],
+            )
+        except BaseException:
+            graph.token.stop(PATIENCE_SECONDS)
+            raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def open_runner(
+    options: ClusterOptions, samples: Sequence["DataFile"], progress: Progress | None
+) -> Iterator[Runner]:
+    """The first there is of: a client, an address or file, local workers, the current client,
+    `DASK_SCHEDULER_ADDRESS`, threads. Workers must be able to see the `samples`.
+    """
+    if not options.is_chosen:
+        options = options.with_default(current_client(), dask.config.get("scheduler-address", None))
+    if not options.is_chosen:
+        options.refuse_waiting()
+        yield Runner(progress)
+        return
+    from scalers.engine.cluster import connect  # `distributed` takes a second to import
+
+    with connect(options, samples, progress) as runner:
+        yield runner
+
+
+def _graph(stage: Stage[Any, Any]) -> Graph:
+    token = Token()
+    shared = f"{stage.name}-shared-{token.run}"
+    tasks: dict[Any, Any] = {shared: DataNode(shared, _Sealed((stage.function, stage.shared, token)))}
+    level = leaves = [(f"{stage.name}-{token.run}", number) for number in range(len(stage.items))]
+    for key, item in zip(leaves, stage.items, strict=True):
+        tasks[key] = Task(key, _leaf, TaskRef(shared), _Sealed(item))
+    while len(level) > 1:
+        parts = [level[start : start + stage.fan_in] for start in range(0, len(level), stage.fan_in)]
+        level = [(f"merge-{token.run}", len(tasks) + number) for number in range(len(parts))]
+        for key, some in zip(level, parts, strict=True):
+            tasks[key] = Task(key, _merge, stage.merge, *map(TaskRef, some))
+    return Graph(tasks, leaves, level[0], token)
+
+
+def _leaf(shared: _Sealed, item: _Sealed) -> Any:
+    function, job, token = shared.value
+    with token.running():
+        return function(job, item.value, token)
+
+
+def _merge(merge: Callable[[Sequence[Any]], Any], *parts: Any) -> Any:
+    return merge(parts)

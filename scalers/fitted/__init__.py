@@ -1,0 +1,1 @@
+"""The fitted scaler: its parameters, its artifact, in-memory frames, merging and drift."""

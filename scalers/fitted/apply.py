@@ -1,0 +1,224 @@
+"""Applying a fit to columns. Files and every kind of frame come through here."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from scalers.errors import ConfigError, DataError, suggest
+from scalers.fitted import selection
+from scalers.fitted.notices import Notices
+from scalers.fitted.step_fit import StepFit, Target
+from scalers.stats import values
+from scalers.stats.ragged import Array
+from scalers.threads import spread
+
+POLARS_TYPES = {"float32": pl.Float32(), "float64": pl.Float64()}
+
+_VALUES_IN_CACHE = 1 << 16
+_VALUES_PER_THREAD = 1 << 19
+
+
+class Binding(NamedTuple):
+    """One of a fit's targets, with the column that it reads and the one that it writes."""
+
+    number: int
+    target: Target
+    source: str
+    output: str
+    dtype: str
+
+    def check_type(self, kind: str) -> None:
+        if not self.target.accepts(kind):
+            if kind in selection.NUMERIC or selection.is_vector(kind):
+                raise DataError(
+                    f"column {self.source!r} is {kind}, but was {'a' if self.target.width else 'not a'} vector in the fit"
+                )
+            raise selection.not_numeric(self.source, kind)
+
+
+class Unit(NamedTuple):
+    """Columns that must be computed together: one, or all those that share a row's norm."""
+
+    fit: StepFit
+    bindings: tuple[Binding, ...]
+    inverse: bool
+
+
+class Located(NamedTuple):
+    """The groups of some rows. One slot may stand for `repeats` rows."""
+
+    slots: Array
+    keys: Sequence[pl.Series]
+    repeats: int = 1
+
+
+def bind(fits: Sequence[StepFit], inverse: bool, rename: Mapping[str, str] | None = None) -> list[Unit]:
+    """The work of a transform. An inverse reads each scaled column and restores it in place."""
+    actual = _actual_names(fits, inverse, rename or {})
+    units = []
+    for fit in fits:
+        if inverse:
+            fit.refuse_inverse()
+        bindings = []
+        for number, target in enumerate(fit.targets):
+            name = target.column + fit.step.suffix * inverse
+            source = actual.get(name, name)
+            output = source if inverse else source + fit.step.suffix
+            bindings.append(
+                Binding(number, target, source, output, target.restored if inverse else target.dtype)
+            )
+        joint = tuple(binding for binding in bindings if fit.step.is_rowwise and not binding.target.width)
+        units += [Unit(fit, joint, inverse)] if joint else []
+        units += [Unit(fit, (binding,), inverse) for binding in bindings if binding.target.width or not joint]
+    return units
+
+
+def outputs(units: Sequence[Unit]) -> list[Binding]:
+    """Every binding, in the order in which new columns are added."""
+    order = {fit: position for position, fit in enumerate(dict.fromkeys(unit.fit for unit in units))}
+    placed = [(order[unit.fit], binding.number, binding) for unit in units for binding in unit.bindings]
+    return [binding for *_, binding in sorted(placed, key=lambda item: item[:2])]
+
+
+def check_columns(bindings: Sequence[Binding], types: Mapping[str, str]) -> None:
+    for binding in bindings:
+        binding.check_type(types.get(binding.source, "null"))
+        if binding.output != binding.source and binding.output in types:
+            raise DataError(f"the column {binding.output!r} is there already", "was this data scaled before?")
+
+
+def scale_columns(
+    units: Sequence[Unit],
+    column: Callable[[str], pl.Series],
+    key: Callable[[str], pl.Series],
+    notices: Notices,
+) -> dict[str, pl.Series]:
+    """The new columns by name. `key` gives a `by` column, or one value that every row has."""
+    rows = len(column(units[0].bindings[0].source))
+    located = {fit: locate(fit, key, rows) for fit in dict.fromkeys(unit.fit for unit in units)}
+
+    def work(unit: Unit) -> list[pl.Series]:
+        return scale_unit(
+            unit, [column(binding.source) for binding in unit.bindings], located[unit.fit], notices
+        )
+
+    return {
+        series.name: series for scaled in spread(work, units, rows >= _VALUES_IN_CACHE) for series in scaled
+    }
+
+
+def locate(fit: StepFit, key: Callable[[str], pl.Series], rows: int) -> Located | None:
+    if not fit.step.by:
+        return None
+    keys = [key(name) for name in fit.step.by]
+    if rows and all(len(column) == 1 for column in keys):
+        return Located(fit.locate(keys), keys, rows)
+    keys = [column if len(column) == rows else column.new_from_index(0, rows) for column in keys]
+    return Located(fit.locate(keys), keys)
+
+
+def scale_unit(
+    unit: Unit, columns: Sequence[pl.Series], located: Located | None, notices: Notices
+) -> list[pl.Series]:
+    fit, first, rows = unit.fit, unit.bindings[0], len(columns[0])
+    width = first.target.width
+    flat = [values.elements(columns[0], first.source, width)[0]] if width else columns
+    arrays = [values.numbers(column) for column in flat]
+    if width:
+        x = arrays[0].reshape(rows, width)
+    else:
+        x = arrays[0][:, None] if len(arrays) == 1 else np.stack(arrays).T
+    dtype = np.result_type(*(binding.dtype for binding in unit.bindings))
+    y = np.empty(x.shape, dtype, order="C" if width else "F")
+    features = fit.features_of([binding.number for binding in unit.bindings])
+    scale_matrix(fit, x, y, features, located, unit.inverse, notices)
+
+    keeps_nulls = fit.step.fill is None or unit.inverse
+    scaled = []
+    for at, (binding, column) in enumerate(zip(unit.bindings, columns, strict=True)):
+        series = pl.Series(
+            binding.output, (y.ravel() if width else y[:, at]).astype(binding.dtype, copy=False)
+        )
+        if keeps_nulls and flat[at].has_nulls():
+            series = _masked(series, flat[at].is_not_null())
+        if width:
+            series = (
+                series.reshape((rows, width))
+                if rows
+                else series.cast(pl.Float64).cast(series.dtype).implode().clear()
+            )
+            series = series.cast(output_type(binding, column.dtype))
+            if keeps_nulls and column.has_nulls():
+                series = _masked(series, column.is_not_null())
+        blank = located and fit.unseen(binding.number, located.slots, located.keys, notices, located.repeats)
+        scaled.append(
+            series if blank is None else _masked(series, pl.Series(np.broadcast_to(~blank, rows).copy()))
+        )
+    return scaled
+
+
+def output_type(binding: Binding, source: pl.DataType) -> pl.DataType:
+    element = POLARS_TYPES[binding.dtype]
+    if not binding.target.width:
+        return element
+    return pl.Array(element, binding.target.width) if isinstance(source, pl.Array) else pl.List(element)
+
+
+def scale_matrix(
+    fit: StepFit,
+    x: Array,
+    y: Array,
+    features: Array,
+    located: Located | None,
+    inverse: bool,
+    notices: Notices,
+) -> None:
+    """Fill `y` from `x`, whose columns are these features, in blocks that stay in the CPU's cache."""
+    first: Array | int = int(features[0]) * fit.slots if len(features) == 1 else features * fit.slots
+    slots = None if located is None else located.slots
+    if slots is not None and len(slots) == 1:
+        first, slots = first + int(slots[0]), None
+    step = max(1, _VALUES_IN_CACHE // x.shape[1])
+    stride = step * (_VALUES_PER_THREAD // _VALUES_IN_CACHE)
+
+    @np.errstate(all="ignore")
+    def work(start: int) -> None:
+        for at in range(start, min(start + stride, len(x)), step):
+            cell = first if slots is None else slots[at : at + step, None] + first
+            y[at : at + step] = fit.compute(
+                x[at : at + step].astype(np.float64, copy=False), cell, inverse, notices
+            )
+
+    for _ in spread(work, range(0, len(x), stride)):
+        pass
+
+
+def _masked(series: pl.Series, keep: pl.Series) -> pl.Series:
+    return series.zip_with(keep, series.clear(1))
+
+
+def _actual_names(fits: Sequence[StepFit], inverse: bool, rename: Mapping[str, str]) -> dict[str, str]:
+    """For each name that the fit knows, the frame's name for it."""
+    if not rename:
+        return {}
+    known = {
+        target.column + fit.step.suffix * inverse: target.column for fit in fits for target in fit.targets
+    }
+    keys: Collection[str] = {name for fit in fits for name in fit.step.by}
+    actual: dict[str, str] = {}
+    for present, fitted in rename.items():
+        matches = (
+            [fitted]
+            if fitted in known or fitted in keys
+            else [name for name in known if known[name] == fitted]
+        )
+        if len(matches) != 1:
+            raise ConfigError(
+                f"rename maps {present!r} to {fitted!r}, which is not one fitted column",
+                suggest(fitted, known),
+            )
+        if actual.setdefault(matches[0], present) != present:
+            raise ConfigError(f"rename maps two columns to {fitted!r}", "transform them in separate calls")
+    return actual
