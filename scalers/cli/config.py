@@ -1,0 +1,178 @@
+"""The TOML config file, which serves every job."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from scalers.errors import ConfigError, suggest
+from scalers.methods import METHODS, Step
+
+LARGEST_CONFIG = 4 << 20
+
+
+class _Section(msgspec.Struct, frozen=True, kw_only=True):
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
+
+
+class Fit(_Section, frozen=True):
+    source: str | list[str] | None = None
+    where: str | None = None
+    weight: str | None = None
+    cache: str | None = None
+    min_partitions: int | None = None
+    distributions: bool | None = None
+    overwrite: bool | None = None
+
+
+class Transform(_Section, frozen=True):
+    source: str | None = None
+    output: str | None = None
+    where: str | None = None
+    inverse: bool | None = None
+    overwrite: bool | None = None
+    stale: Literal["remove", "keep"] | None = None
+
+
+class Check(_Section, frozen=True):
+    source: str | list[str] | None = None
+    where: str | None = None
+    html: str | None = None
+    max_shift: float | None = None
+    max_std_ratio: float | None = None
+    max_missing_change: float | None = None
+    max_distance: float | None = None
+
+
+class Cluster(_Section, frozen=True):
+    scheduler: str | None = None
+    scheduler_file: str | None = None
+    workers: int | None = None
+    wait_workers: int | None = None
+    wait_timeout: float | None = None
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True):
+    artifact: str | None = None
+    fit: Fit = Fit()
+    transform: Transform = Transform()
+    check: Check = Check()
+    cluster: Cluster = Cluster()
+    storage: dict[str, dict[str, Any]] = {}
+    step: list[Any] = []
+
+
+_SECTIONS = {"fit": Fit, "transform": Transform, "check": Check, "cluster": Cluster}
+_TYPES = {
+    "str": "text in quotes",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list in [ ]",
+    "object": "a table",
+}
+
+
+def read_config(path: str | None) -> Config:
+    """The file's settings, with `step` holding steps. With no file, the defaults."""
+    if path is None:
+        return Config()
+    try:
+        return _parse(_read(Path(path)))
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error.message}", error.hint) from None
+
+
+def make_step(options: dict[str, Any]) -> Step:
+    method = options.get("method", "standard")
+    if not isinstance(method, str) or method not in METHODS:
+        raise ConfigError(f"unknown method {method!r}", suggest(str(method), METHODS))
+    cls = METHODS[method]
+    for key in options:
+        owners = [name for name, other in METHODS.items() if key in other.__struct_fields__]
+        if owners and method not in owners:
+            raise ConfigError(f"{method} has no option {key!r}", f"it is an option of {' and '.join(owners)}")
+    _refuse_unknown(options, ["method", *cls.__struct_fields__], "")
+    return cls(**{key: value for key, value in options.items() if key != "method"})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_CONFIG + 1)
+        if len(data) > LARGEST_CONFIG:
+            raise ConfigError(f"a config file may have at most {LARGEST_CONFIG >> 20} MiB")
+        text = data.decode("utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"cannot read the config file: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(
+            "the file is not UTF-8, as TOML must be", "save it again with the encoding UTF-8"
+        ) from None
+    # In double quotes, "data\train" holds a tab: valid TOML, but never what was meant.
+    hint = "write a Windows path in 'single quotes' or with forward slashes"
+    try:
+        table = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(
+            f"not valid TOML: {error}",
+            hint if "\\" in text else 'text needs straight double quotes, as in method = "minmax"',
+        ) from None
+    for section in (table, *(value for value in table.values() if isinstance(value, dict))):
+        for key in section.keys() & {"artifact", "source", "output", "cache", "html", "scheduler_file"}:
+            if isinstance(section[key], str) and re.search(r"[\x00-\x1f]", section[key]):
+                raise ConfigError(f"{key} holds a control character: {section[key]!r}", hint)
+    return table
+
+
+def _parse(table: dict[str, Any]) -> Config:
+    _refuse_unknown(table, Config.__struct_fields__, "")
+    for name, cls in _SECTIONS.items():
+        if isinstance(table.get(name), dict):
+            _refuse_unknown(table[name], cls.__struct_fields__, f" in [{name}]")
+    if not isinstance(table.get("step", []), list) or not all(
+        isinstance(step, dict) for step in table.get("step", [])
+    ):
+        raise ConfigError(
+            "step must be a list of tables", "start each step with [[step]], in double brackets"
+        )
+    try:
+        config = msgspec.convert(table, Config)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        expected = re.match(r"Expected `(\w+)", problem)
+        hint = (
+            f"write {_TYPES[expected[1]]}"
+            if expected and expected[1] in _TYPES
+            else 'write "remove" or "keep"'
+            if "stale" in place
+            else None
+        )
+        raise ConfigError(f"{place.rstrip('`')} is wrong: {problem.replace(' | null', '')}", hint) from None
+    if config.storage:
+        import fsspec
+
+        _refuse_unknown(config.storage, [*fsspec.available_protocols(), "azure"], " in [storage]")
+    steps = []
+    for number, options in enumerate(config.step, 1):
+        try:
+            steps.append(make_step(options))
+        except ConfigError as error:
+            raise ConfigError(f"step {number}: {error.message}", error.hint) from None
+    return msgspec.structs.replace(config, step=steps)
+
+
+def _refuse_unknown(table: dict[str, Any], known: Any, place: str) -> None:
+    for key in table:
+        if key not in known:
+            homes = [f"[{name}]" for name, cls in _SECTIONS.items() if key in cls.__struct_fields__]
+            homes += ["the top of the file, before any table"] * (key == "artifact") + ["[[step]]"] * (
+                key in ("method", *Step.__struct_fields__)
+            )
+            raise ConfigError(
+                f"unknown key {key!r}{place}",
+                f"it belongs in {' or '.join(homes)}" if homes else suggest(key, known),
+            )

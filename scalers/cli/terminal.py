@@ -1,0 +1,205 @@
+"""What people read: progress on stderr, and summaries and tables on stdout."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+
+from scalers.cli.session import printable, say
+from scalers.engine.progress import Progress, report
+from scalers.errors import abridge
+from scalers.fitted import overview
+from scalers.fitted.drift import CheckResult
+from scalers.fitted.notices import lines
+from scalers.fitted.result import FitResult, JobResult, TransformResult
+from scalers.fitted.scaler import FittedScaler
+from scalers.stats.summary import Summary
+
+_SECONDS_BETWEEN_LINES = 10
+_BARS = " ▁▂▃▄▅▆▇█"
+_BINS = 16
+_MOST_ROWS = 200
+_MOST_PASSING_ROWS = 30
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """Bars on a terminal. Elsewhere, a plain line now and then."""
+    if not sys.stderr.isatty():
+        last: dict[str, float] = {}
+
+        def log_line(stage: str, done: int, total: int) -> None:
+            if time.monotonic() - last.get(stage, -math.inf) > _SECONDS_BETWEEN_LINES:
+                last[stage] = time.monotonic()
+                say(f"{stage}: {done:,} of {count(total, 'task')} done")
+
+        yield log_line
+        return
+    import rich.console
+    import rich.progress
+
+    with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True) as bars:
+        tasks: dict[str, Any] = {}
+
+        def advance(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=total)
+            bars.update(tasks[stage], completed=done)
+
+        yield advance
+
+
+def show_fit(result: FitResult, artifact: str, quiet: bool) -> None:
+    summary = [f"fitted {_scope(result, 'cached')}", f"columns: {abridge(result.columns, _MOST_ROWS)}"]
+    if result.missing:
+        summary.append(
+            f"missing values: {abridge(f'{name} ({values:,})' for name, values in result.missing.items())}"
+        )
+    if result.rank_error:
+        summary.append(f"rank_error: {result.rank_error:.1e}")
+    write([*summary, f"saved artifact {result.artifact_id} to {artifact}"], quiet)
+
+
+def show_transform(result: TransformResult, output: str, quiet: bool) -> None:
+    removed = f", and removed {count(result.files_removed, 'stale file')}" if result.files_removed else ""
+    written = count(result.files - result.files_skipped, "file")
+    write(
+        [
+            f"transformed {_scope(result, 'up to date')}",
+            f"wrote {written} ({_size(result.bytes_written)}) to {output} with artifact {result.artifact_id}{removed}",
+        ],
+        quiet,
+    )
+
+
+def show_merge(fitted: FittedScaler, parts: int, output: str, quiet: bool) -> None:
+    report(fitted.training.reports)
+    write(
+        [
+            f"merged {count(parts, 'fit')} of {count(fitted.training.rows, 'row')}",
+            f"saved artifact {fitted.artifact_id} to {output}",
+        ],
+        quiet,
+    )
+
+
+def show_check(result: CheckResult, quiet: bool) -> None:
+    if not quiet:
+        shown = result.table.head(min(_MOST_ROWS, max(len(result.drifted), _MOST_PASSING_ROWS)))
+        verdict = pl.when("drifted").then("reason").otherwise(pl.lit("ok")).alias("verdict")
+        table(
+            shown.select(
+                "column", verdict, "shift", "std_ratio", "missing_change", "distance", "training_mean", "mean"
+            ),
+            result.table.height,
+        )
+    verdict_line = (
+        f"drift in {len(result.drifted):,} of {count(result.table.height, 'column')}: {abridge(result.drifted)}"
+        if result.drifted
+        else "no drift"
+    )
+    write([f"checked {_scope(result, 'skipped')}", verdict_line], quiet)
+
+
+def show_artifact(fitted: FittedScaler) -> None:
+    training, raw = fitted.training, fitted.distribution()
+    facts = {
+        "sources": abridge(training.sources, 3) if training.sources else None,
+        "where": training.where,
+        "weight": training.weight,
+        "created": training.created,
+    }
+    facts["rank_error"] = f"{training.rank_error:.1e}" if training.rank_error else None
+    files = f" in {count(training.files, 'file')}" if training.files else ""
+    write(
+        [
+            f"artifact {fitted.artifact_id}, from {count(training.rows, 'row')}{files}",
+            *(f"{name}: {fact}" for name, fact in facts.items() if fact),
+        ]
+    )
+    write([f"step {number}: {step!r}"[:300] for number, step in enumerate(fitted.steps, 1)])
+    described = overview.describe(fitted.fits, raw)
+    shown = described.head(_MOST_ROWS).drop("count", "pivot", strict=False)
+    if raw and raw.summaries:
+        features = [feature for fit in fitted.fits for feature in fit.features][:_MOST_ROWS]
+        shown = shown.with_columns(
+            distribution=pl.Series([sparkline(raw.summaries.get(feature)) for feature in features])
+        )
+    table(shown, described.height)
+    write([f"note: {line}" for line in lines(training.reports)])
+
+
+def show_sql(sql: str) -> None:
+    """A name must reach the database as it is, but not a terminal."""
+    print("\n".join(map(printable, sql.split("\n"))) if sys.stdout.isatty() else sql)
+
+
+def sparkline(summary: Summary | None) -> str:
+    if summary is None:
+        return ""
+    shares = overview.histogram(summary, overview.histogram_edges([summary], _BINS))
+    return "".join(
+        _BARS[math.ceil(share / (shares.max() or 1) * (len(_BARS) - 1))] for share in shares.clip(0)
+    )
+
+
+def table(frame: pl.DataFrame, total_rows: int = 0) -> None:
+    """Print a frame at its full width, since a cut-off number would mislead."""
+    import rich.box
+    import rich.console
+    import rich.table
+    import rich.text
+
+    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    columns = [column for column in frame if column.null_count() < len(column)]
+    for column in columns:
+        drawn.add_column(column.name, justify="right" if column.dtype.is_numeric() else "left", no_wrap=True)
+    for row in zip(*columns, strict=True):
+        drawn.add_row(*(rich.text.Text(_cell(value)) for value in row))
+    console = rich.console.Console(width=10_000)
+    with console.capture() as captured:
+        console.print(drawn)
+    _print("\n" + "\n".join(line.rstrip() for line in captured.get().splitlines()) + "\n")
+    if total_rows > frame.height:
+        write([f"and {total_rows - frame.height:,} more; --json and --html have them all"])
+
+
+def write(text: Sequence[str], quiet: bool = False) -> None:
+    """To stdout; to stderr if `quiet`, which leaves stdout to the JSON."""
+    for line in text:
+        say(line) if quiet else _print(printable(line))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
+
+
+def _scope(result: JobResult, skipped: str) -> str:
+    spared = f" ({result.files_skipped:,} {skipped})" if result.files_skipped else ""
+    return f"{count(result.rows, 'row')} in {count(result.files, 'file')}{spared}, reading {_size(result.bytes_read)} in {result.seconds:.2f} s"
+
+
+def _size(size: float) -> str:
+    units: Mapping[str, float] = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3}
+    return next(
+        (f"{size / factor:.1f} {unit}" for unit, factor in units.items() if size >= factor), f"{size} bytes"
+    )
+
+
+def _cell(value: object) -> str:
+    return (
+        ""
+        if value is None
+        else overview.number(value)
+        if isinstance(value, float | int)
+        else printable(str(value))
+    )

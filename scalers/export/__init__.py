@@ -1,0 +1,1 @@
+"""A fit in other forms: SQL and HTML."""
