@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import BinaryIO
 
+from scalers.dataset.partitions import parent
 from scalers.dataset.store import Store
 
 _TEMPORARY = re.compile(r"\.scalers-[0-9a-f]{32}\.tmp")
@@ -26,23 +27,29 @@ def publish(store: Store, path: str) -> Iterator[BinaryIO]:
     repeated, and so that nothing is uploaded unless all of it was made.
     """
     folder, mode = (os.path.dirname(path), 0o666) if store.is_local else (_spool_folder(), 0o600)
-    with store.failing("write", path), _temporary(folder, mode) as (file, temporary):
+    with store.failing("write", path, OSError), _temporary(folder, mode) as (file, temporary):
         yield file
         file.flush()
         if store.is_local:
             os.fsync(file.fileno())
             os.replace(temporary, path)
-        elif store.fs.async_impl:  # the object stores, where an upload appears once it is complete
-            store.retrying(lambda: store.fs.put_file(temporary, path))
         else:
-            hidden = f"{path.rpartition('/')[0]}/{os.path.basename(temporary)}"
-            store.fs.makedirs(path.rpartition("/")[0], exist_ok=True)
-            try:
-                store.fs.put_file(temporary, hidden)
-                store.fs.mv(hidden, path)
-            except BaseException:
-                store.remove(hidden)
-                raise
+            with store.failing("write", path):
+                _upload(store, temporary, path)
+
+
+def _upload(store: Store, local: str, path: str) -> None:
+    if store.fs.async_impl:  # the object stores, where an upload appears once it is complete
+        store.retrying(lambda: store.fs.put_file(local, path))
+        return
+    hidden = f"{parent(path)}/{os.path.basename(local)}"
+    store.fs.makedirs(parent(path), exist_ok=True)
+    try:
+        store.fs.put_file(local, hidden)
+        store.fs.mv(hidden, path)
+    except BaseException:
+        store.remove(hidden)
+        raise
 
 
 def publish_bytes(store: Store, path: str, data: bytes) -> None:

@@ -121,13 +121,13 @@ class Store:
         return self.url_of(path)
 
     @contextmanager
-    def failing(self, action: str, path: str) -> Iterator[None]:
-        """Each store's client has errors of its own, so all of them are caught."""
+    def failing(self, action: str, path: str, errors: type[Exception] = Exception) -> Iterator[None]:
+        """Each store's client has errors of its own, so by default all of them are caught."""
         try:
             yield
         except (ScalersError, Changed):
             raise
-        except Exception as error:
+        except errors as error:
             denied = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
             hint = "check the credentials and their permissions" if denied and not self.is_local else None
             raise StorageError(

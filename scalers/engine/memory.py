@@ -114,7 +114,7 @@ def _gather_lazy(data: pl.LazyFrame, request: Request) -> Gathered:
         for frame in data.select(pl.nth(list(positions.values()))).collect_batches(
             chunk_size=min(BATCH_ROWS, _LAZY_VALUES // max(bulk, 1))
         ):
-            yield gather(_FrameRows(layout, frame.get_column, range(frame.height)), request, PLACE)
+            yield gather(_FrameRows(layout, Frame(frame).column, range(frame.height)), request, PLACE)
 
     return replace(fold(parts(), Gathered.merge, request.fan_in), layouts={layout: (PLACE, 1)})
 

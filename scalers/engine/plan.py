@@ -29,7 +29,7 @@ def fit_shares(
 ) -> list[Share]:
     """With `by_partition`, a partition's shares are the same whichever others are selected."""
     shares = []
-    for _, run in groupby(files, lambda file: (file.store, file.keys if by_partition else ())):
+    for _, run in groupby(files, lambda file: file.keys if by_partition else ()):
         for batch in batches(run, lambda file: file.file.size, target_bytes, FIT_FILES):
             count = max(1, batch[0].file.size // target_bytes)
             shares += [Share(tuple(batch), index, count) for index in range(count)]

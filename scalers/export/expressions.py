@@ -132,11 +132,15 @@ class _Layer:
 
 
 class Query:
-    """Nested SELECTs, each of which keeps every column of the one inside it and names more."""
+    """Nested SELECTs, each of which keeps every column of the one inside it and names more.
+
+    SQLite cannot name the fields of a constant table, so they have the names that it gives them.
+    """
 
     ROWS = "_scalers_rows"
 
-    def __init__(self) -> None:
+    def __init__(self, names_fields: bool) -> None:
+        self.names_fields = names_fields
         self.helpers: list[str] = []
         self._layers: dict[int, _Layer] = {}
         self._tables = 0
@@ -151,10 +155,12 @@ class Query:
     def lookup(self, rows: Iterable[Sequence[exp.Expr]], width: int, matches: Matcher) -> list[Sql]:
         """The columns of the one row of a constant table that `matches`, or nulls."""
         self._tables += 1
-        table, names = f"_scalers_table_{self._tables}", [f"_scalers_field_{at}" for at in range(width)]
+        stem = "_scalers_field_" if self.names_fields else "column"
+        table, names = f"_scalers_table_{self._tables}", [f"{stem}{at + 1}" for at in range(width)]
         condition = matches([column(name, table) for name in names])
         alias = exp.TableAlias(
-            this=exp.to_identifier(table, True), columns=[exp.to_identifier(name, True) for name in names]
+            this=exp.to_identifier(table, True),
+            columns=[exp.to_identifier(name, True) for name in names if self.names_fields],
         )
         values = exp.Values(expressions=[exp.Tuple(expressions=list(row)) for row in rows], alias=alias)
         self._layer(condition.layer).joins.append(exp.Join(this=values, side="LEFT", on=condition.node))

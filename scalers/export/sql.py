@@ -72,7 +72,7 @@ def to_sql(fitted: FittedScaler, dialect: str, table: str = "data") -> str:
             "export fewer columns with `select`, or join the artifact as a table",
         )
 
-    query, units = Query(), apply.bind(fitted.fits, False)
+    query, units = Query(names_fields=dialect != "sqlite"), apply.bind(fitted.fits, False)
     steps = {fit: _StepSql(query, fit, dialect) for fit in fitted.fits}
     made = {name: value for unit in units for name, value in steps[unit.fit].scaled(unit)}
     results = {
@@ -112,7 +112,7 @@ class _StepSql:
     def scaled(self, unit: Unit) -> Iterator[tuple[str, Sql]]:
         """Each output's name and expression."""
         features = self.fit.features_of([binding.number for binding in unit.bindings]).tolist()
-        given = [value for binding in unit.bindings for value in _elements(binding)]
+        given = [value for binding in unit.bindings for value in _elements(binding, self.dialect)]
         functions = [
             SqlFunctions(self.query, self.fit, feature, self.slot, self.grouped_parameter)
             for feature in features
@@ -216,12 +216,15 @@ class _StepSql:
         return self.query.lookup(rows, keys.width + len(numbers[0]), matches)[keys.width :]
 
 
-def _elements(binding: Binding) -> list[Sql]:
+def _elements(binding: Binding, dialect: str) -> list[Sql]:
     source = column(binding.source)
     if not binding.target.width:
         return [source.cast("DOUBLE")]
+    first = sqlglot.Dialect.get_or_raise(dialect).INDEX_OFFSET
     return [
-        Sql(exp.Bracket(this=source.node.copy(), expressions=[exp.Literal.number(at)])).cast("DOUBLE")
+        Sql(exp.Bracket(this=source.node, expressions=[exp.Literal.number(first + at)], offset=first)).cast(
+            "DOUBLE"
+        )
         for at in range(binding.target.width)
     ]
 

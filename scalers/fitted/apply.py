@@ -138,24 +138,18 @@ def scale_unit(
     keeps_nulls = fit.step.fill is None or unit.inverse
     scaled = []
     for at, (binding, column) in enumerate(zip(unit.bindings, columns, strict=True)):
-        series = pl.Series(
-            binding.output, (y.ravel() if width else y[:, at]).astype(binding.dtype, copy=False)
-        )
+        series = pl.Series((y.ravel() if width else y[:, at]).astype(binding.dtype, copy=False))
         if keeps_nulls and flat[at].has_nulls():
             series = _masked(series, flat[at].is_not_null())
         if width:
-            series = (
-                series.reshape((rows, width))
-                if rows
-                else series.cast(pl.Float64).cast(series.dtype).implode().clear()
-            )
+            series = series.reshape((rows, width)) if rows else series.implode().clear()
             series = series.cast(output_type(binding, column.dtype))
             if keeps_nulls and column.has_nulls():
                 series = _masked(series, column.is_not_null())
         blank = located and fit.unseen(binding.number, located.slots, located.keys, notices, located.repeats)
-        scaled.append(
-            series if blank is None else _masked(series, pl.Series(np.broadcast_to(~blank, rows).copy()))
-        )
+        if blank is not None:
+            series = _masked(series, pl.Series(np.broadcast_to(~blank, rows).copy()))
+        scaled.append(series.alias(binding.output))
     return scaled
 
 

@@ -46,7 +46,8 @@ class Frame:
         return {name: selection.type_name(dtype) for name, dtype in self.data.schema.items()}
 
     def column(self, name: str) -> pl.Series:
-        series: pl.Series = self.data.get_column(name)
+        """A column without its name, which Polars might read as a pattern."""
+        series: pl.Series = self.data.get_column(name).alias("")
         return series
 
     def with_columns(self, columns: Mapping[str, pl.Series], sources: Mapping[str, str]) -> Any:
@@ -58,7 +59,7 @@ class _Arrow(Frame):
         return _unique([(field.name, self._type(field)) for field in self.data.schema])
 
     def column(self, name: str) -> pl.Series:
-        return pl.Series(name, self.data.column(name))
+        return pl.Series(self.data.column(name)).alias("")
 
     def with_columns(self, columns: Mapping[str, pl.Series], sources: Mapping[str, str]) -> Any:
         import pyarrow as pa
@@ -109,12 +110,12 @@ class _Pandas(Frame):
     def column(self, name: str) -> pl.Series:
         column = self.data[self.labels[name]]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-            return pl.Series(name, column.to_numpy())
+            return pl.Series(column.to_numpy())
         try:
             if column.dtype == "category":
                 codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
-                return pl.Series(name, column.cat.categories.to_series()).gather(codes)
-            return pl.Series(name, column, nan_to_null=True)
+                return pl.Series("", column.cat.categories.to_series()).gather(codes)
+            return pl.Series("", column, nan_to_null=True)
         except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
             raise DataError(f"cannot read column {name!r}: {first_line(error)}") from None
 
@@ -198,7 +199,12 @@ def transform_lazy(data: pl.LazyFrame, units: Sequence[Unit], key_names: Mapping
     dtype = pl.Struct(
         {str(at): apply.output_type(binding, schema[binding.source]) for at, binding in enumerate(bindings)}
     )
-    computed = pl.map_batches([pl.nth(positions[name]) for name in inputs], scale, dtype, is_elementwise=True)
+    computed = pl.map_batches(
+        [pl.nth(positions[name]).alias(str(at)) for at, name in enumerate(inputs)],
+        scale,
+        dtype,
+        is_elementwise=True,
+    )
     result = {name: pl.nth(position) for name, position in positions.items()}
     result |= {
         binding.output: pl.nth(len(schema)).struct.field(str(at)).alias(binding.output)

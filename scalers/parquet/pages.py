@@ -20,6 +20,8 @@ CODECS = {
     Codec.ZSTD: "zstd",
     Codec.LZ4_RAW: "lz4_raw",
 }
+# A file does not record its level. These are the usual ones, where PyArrow's defaults are not.
+LEVELS = {Codec.GZIP: 6, Codec.BROTLI: 4, Codec.ZSTD: 3}
 DETAILS = {
     PageType.DATA: PageHeader.DATA,
     PageType.DICTIONARY: PageHeader.DICTIONARY,
@@ -96,11 +98,7 @@ class Compressor:
     """One codec. Not shared between threads, since zlib's keeps state."""
 
     def __init__(self, codec: int) -> None:
-        self._codec = (
-            None
-            if codec == Codec.UNCOMPRESSED
-            else pa.Codec(CODECS[codec], 6 if codec in (Codec.GZIP, Codec.BROTLI) else None)
-        )
+        self._codec = None if codec == Codec.UNCOMPRESSED else pa.Codec(CODECS[codec], LEVELS.get(codec))
 
     def __bool__(self) -> bool:
         return self._codec is not None

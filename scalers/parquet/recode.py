@@ -13,7 +13,7 @@ from scalers.parquet.annotations import Change
 from scalers.parquet.chunk import Chunk, ReadRanges, fetch, statistics
 from scalers.parquet.footer import Footer, Group, parse_file
 from scalers.parquet.format import Codec, ColumnChunk, ColumnMetaData, FileMetaData, SchemaElement
-from scalers.parquet.pages import CODECS, Buffer, Compressor
+from scalers.parquet.pages import CODECS, LEVELS, Buffer, Compressor
 from scalers.parquet.schema import Column
 from scalers.parquet.splice import Splicer
 from scalers.parquet.thrift import Damaged, get_int
@@ -89,7 +89,7 @@ def encode(columns: Sequence[Rewritten]) -> list[Chunk]:
     # PyArrow looks settings up by dotted path, so columns go by number and get their names later.
     fields, arrays, codecs, bounds = [], [], {}, []
     for number, (change, values, source) in enumerate(columns):
-        flat = values.drop_nulls().explode() if change.vector else values
+        flat = values.alias("").drop_nulls().explode() if change.vector else values.alias("")
         present = flat.drop_nulls().to_numpy()
         low, high = (present.min(), present.max()) if len(present) else [present.dtype.type("nan")] * 2
         bounds.append(
@@ -105,7 +105,8 @@ def encode(columns: Sequence[Rewritten]) -> list[Chunk]:
         pa.Table.from_arrays(arrays, schema=pa.schema(fields)),
         sink,
         row_group_size=max(rows, 1),
-        compression=codecs,
+        compression={path: CODECS.get(codec, "none").removesuffix("_raw") for path, codec in codecs.items()},
+        compression_level={path: LEVELS[codec] for path, codec in codecs.items() if codec in LEVELS},
         use_dictionary=False,
         write_statistics=False,
         store_schema=False,
@@ -145,18 +146,18 @@ def polars_can_decode(column: Column) -> bool:
 def _series(values: pa.ChunkedArray, column: Column) -> pl.Series:
     if not polars_can_decode(column):
         values = values.cast(pa.float64() if column.flat else pa.large_list(pa.float64()))
-    series = pl.Series(values)
+    series = pl.Series(values).alias("")  # methods of a series named like a pattern go wrong
     if column.type in ("int128", "uint128"):
         return series.bin.reinterpret(
-            dtype=pl.Int128 if column.type == "int128" else pl.UInt128, endianness="big"
+            dtype=pl.Int128 if column.type == "int128" else pl.UInt128, endianness="little"
         )
     return series
 
 
-def _codec(source: Chunk, values: np.ndarray) -> str:
+def _codec(source: Chunk, values: np.ndarray) -> int:
     codec = Codec.LZ4_RAW if source.codec == Codec.HADOOP_LZ4 else source.codec
     if codec not in CODECS:
-        return "none"
+        return Codec.UNCOMPRESSED
     # Several stretches, in case the column is sorted or repeats only in places.
     starts = np.linspace(
         0, max(len(values) - _SAMPLED_VALUES, 0), min(4, -(-len(values) // _SAMPLED_VALUES))
@@ -164,4 +165,4 @@ def _codec(source: Chunk, values: np.ndarray) -> str:
     samples = [values[start : start + _SAMPLED_VALUES].view(np.uint8) for start in starts]
     compressor = Compressor(codec)
     gains = any(len(compressor.compress(sample)) < len(sample) * _WORTH_COMPRESSING for sample in samples)
-    return CODECS[codec].removesuffix("_raw") if gains else "none"
+    return codec if gains else Codec.UNCOMPRESSED

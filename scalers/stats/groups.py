@@ -40,7 +40,7 @@ class Groups:
 
 def key_frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
     """The key columns, each in the one type that stands for its kind."""
-    return pl.DataFrame([_plain(column).alias(f"key{i}") for i, column in enumerate(columns)])
+    return pl.DataFrame([_plain(column.alias(f"key{i}")) for i, column in enumerate(columns)])
 
 
 def union(frames: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Array]]:
@@ -153,7 +153,8 @@ def _convert(keys: pl.DataFrame, schema: dict[str, pl.DataType]) -> tuple[pl.Dat
 def _refuse_collisions(original: pl.DataFrame, converted: pl.DataFrame) -> None:
     repeated = converted.is_duplicated()
     if repeated.any():
-        twins = original.filter(repeated)[converted.filter(repeated).select(pl.arg_sort_by("*"))[:, 0]]
+        order = converted.filter(repeated).select(pl.arg_sort_by(converted.columns, maintain_order=True))
+        twins = original.filter(repeated)[order.to_series()]
         raise DataError(
             f"the groups {describe(twins)} and {describe(twins, 1)} collide when their keys are "
             f"read as {', '.join(map(str, converted.dtypes))}",

@@ -1,0 +1,146 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import scalers
+from tests.support.files import names, read, scale, write, write_days
+
+
+def groups(source, key):
+    table = scalers.fit(source, scalers.Standard(["x"], by=[key])).parameters.drop_nulls("group")
+    return {group[key]: center for group, center in table["group", "center"].rows()}
+
+
+def test_markers_checksums_and_unfinished_jobs_are_not_data():
+    write("in/day=1/part-0.parquet", {"x": [10, 14]})
+    write("in/_temporary/0/part-0.parquet", {"x": [1000]})
+    for name in ("_SUCCESS", "_metadata", "day=1/.part-0.crc", "day=1_$folder$"):
+        Path("in", name).write_text("no")
+    assert scale()["x"].to_pylist() == [-1, 1]
+    assert names("out") == ["_SUCCESS", "day=1/part-0.parquet"]
+
+
+@pytest.mark.parametrize(
+    ("source", "file"),
+    [
+        ("in", "_day=1/part-0.parquet"),
+        ("_work/in", "a.parquet"),
+        ("in", "000000_0"),
+        ("run[1]", "*.parquet"),
+        ("größe 1", "a%20b?.parquet"),
+    ],
+)
+def test_odd_names_are_read_and_kept(source, file):
+    write(f"{source}/{file}", {"x": [10, 14]})
+    write("run1/other.parquet", {"x": [1000]})
+    scalers.transform(source, "out", scalers.fit(source))
+    assert read(f"out/{file}")["x"].to_pylist() == [-1, 1]
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        {"__HIVE_DEFAULT_PARTITION__": None, "": ""},
+        {"007": "007", "7": "7"},
+        {"S%C3%A3o%20Paulo": "São Paulo", "10%3A00": "10:00", "a+b=c": "a+b=c"},
+    ],
+)
+def test_keys_are_unescaped_text_and_folders_keep_their_names(folders):
+    for number, folder in enumerate(folders):
+        write(f"in/k={folder}/part.parquet", {"x": [number - 1, number + 1]})
+    assert groups("in", "k") == {key: number for number, key in enumerate(folders.values())}
+    assert scale("in", scalers.Standard(by=["k"]))["x"].to_pylist() == [-1, 1] * len(folders)
+    assert names("out") == sorted(["_SUCCESS", *names("in")])
+
+
+def test_a_key_counts_wherever_it_stands_in_the_path():
+    write("in/day=1/batch/part.parquet", {"x": [1, 3]})
+    assert groups("in/day=1/batch/part.parquet", "day") == groups("in", "day") == {"1": 2}
+
+
+def test_a_key_that_is_also_stored_appears_once_and_is_not_scaled():
+    write("in/day=1/part.parquet", {"day": [1, 1], "x": [10, 14]})
+    assert scale().to_pydict() == {"day": [1, 1], "x": [-1, 1]}
+
+
+def test_a_stored_column_wins_over_its_key():
+    write("in/k=a/part.parquet", {"k": ["b", "c"], "x": [1, 5]})
+    assert groups("in", "k") == {"b": 1, "c": 5}
+    assert scalers.fit("in", where="k = 'c'").parameters["center"].to_list() == [5]
+
+
+def test_sources_that_overlap_count_each_file_once():
+    write_days("in", [1, 2, 3])
+    assert (
+        scalers.fit(["in/day=02", "in", Path("in/day=01/part.parquet")]).artifact_id
+        == scalers.fit("in").artifact_id
+    )
+
+
+def test_a_pattern_is_expanded_only_if_no_such_path_exists():
+    write_days("in", [1, 2, 13])
+    assert scalers.fit("in/day=0*").result.files == 2
+
+
+@pytest.mark.parametrize("content", [b"", b"PAR1", b"a,b\n1,2\n", "cut"])
+def test_a_file_that_is_not_whole_parquet_is_named(content):
+    good = write("in/a.parquet", {"x": [1, 2]})
+    fitted = scalers.fit("in")
+    Path("in/b.parquet").write_bytes(good.read_bytes()[:-20] if content == "cut" else content)
+    for job in (lambda: scalers.fit("in"), lambda: scalers.transform("in", "out", fitted)):
+        with pytest.raises(scalers.DataError, match=r"in/b\.parquet"):
+            job()
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("marker", "kind"),
+    [
+        ("metadata/v1.metadata.json", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("_delta_log/0.json", "Delta"),
+    ],
+)
+def test_a_table_format_is_never_read_as_plain_files(marker, kind):
+    write("in/table/data/a.parquet", {"x": [1, 2]})
+    write(f"in/table/{marker}", {"x": [1]})
+    for source in ("in", "in/table"):
+        with pytest.raises(scalers.DataError, match=kind):
+            scalers.fit(source)
+
+
+def test_links_are_followed_but_not_in_circles():
+    write_days("elsewhere", [1])
+    write_days("in", [2])
+    os.symlink("../elsewhere/day=01", "in/day=01")
+    assert scalers.fit("in").result.files == 2
+    os.symlink("..", "in/day=02/again")
+    with pytest.raises(scalers.StorageError, match="links to a folder that holds it"):
+        scalers.fit("in")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("nowhere", "does not exist"), ("empty", "no data file"), ("sales.csv", "scan_csv")],
+)
+def test_a_source_with_no_parquet(source, message):
+    Path("empty").mkdir()
+    Path("sales.csv").write_text("x\n1\n")
+    with pytest.raises(scalers.DataError, match=message):
+        scalers.fit(source)
+
+
+def test_any_fsspec_store_serves_as_source_output_artifact_and_cache(tmp_path):
+    import fsspec
+
+    root, fs = f"memory://{tmp_path.name}", fsspec.filesystem("memory")
+    fs.put(write_days("in", [1, 2]), f"{root}/in", recursive=True)
+    scalers.fit(f"{root}/in", cache=f"{root}/cache", output=f"{root}/scaler.parquet")
+    assert scalers.fit(f"{root}/in", cache=f"{root}/cache").result.files_skipped == 2
+    assert [
+        scalers.transform(f"{root}/in", f"{root}/out", f"{root}/scaler.parquet").files_skipped
+        for _ in range(2)
+    ] == [0, 2]
+    fs.get(f"{root}/out", "copy", recursive=True)
+    assert read("copy/day=01/part.parquet")["x"].to_pylist() == pytest.approx(scale()["x"].to_pylist()[:20])

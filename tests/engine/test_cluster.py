@@ -1,0 +1,131 @@
+import threading
+from pathlib import Path
+
+import distributed
+import pytest
+import trustme
+
+import scalers
+from scalers.engine import measure, worker
+from scalers.engine.scan import scan
+from tests.support import servers
+from tests.support.cli import scalers as command
+from tests.support.files import read_all, scale, write_days
+from tests.support.servers import dask_cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with dask_cluster(tmp_path_factory.mktemp("cluster"), 2) as started:
+        yield started
+
+
+@pytest.fixture(autouse=True)
+def days():
+    write_days("in", [1, 2, 3])
+
+
+def tasks_run(client):
+    return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+
+def test_every_way_to_name_a_cluster_gives_the_same_fit_and_output(cluster, monkeypatch):
+    import dask.config
+
+    expected = scalers.fit("in").artifact_id
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+
+        def ran_there(**options):
+            before = tasks_run(client)
+            return scalers.fit("in", **options).artifact_id == expected and tasks_run(client) > before
+
+        assert not ran_there()
+        assert ran_there(client=client)
+        assert ran_there(scheduler=cluster.address, wait_workers=2)
+        assert ran_there(scheduler_file=cluster.file)
+        with distributed.Client(cluster.address):
+            assert ran_there()
+        with dask.config.set(dask.config.collect_env({"DASK_SCHEDULER_ADDRESS": cluster.address})):
+            assert ran_there()
+        scalers.transform("in", "there", scalers.fit("in"), client=client)
+        assert read_all("there").equals(scale())
+        assert scalers.check("in", scalers.fit("in"), client=client).ok
+        assert set(client.run(lambda: __import__("polars").thread_pool_size()).values()) == {1}
+
+
+def test_an_error_on_a_worker_is_the_same_clear_error(cluster):
+    Path("in/day=01/bad.parquet").write_text("not Parquet at all")
+    assert (
+        "error: in/day=01/bad.parquet: the file is not Parquet"
+        in command("fit", "in", "-o", "a.parquet", "--scheduler", cluster.address, code=1).stderr
+    )
+
+
+def test_a_task_that_fails_once_is_retried(cluster, monkeypatch):
+    mark = Path("failed").resolve()
+
+    def flaky(*arguments):
+        if not mark.exists():
+            mark.touch()
+            raise OSError("a passing fault")
+        return scan(*arguments)
+
+    monkeypatch.setattr(measure, "scan", flaky)
+    assert scalers.fit("in", scheduler=cluster.address).result.rows == 60
+    assert mark.exists()
+
+
+def test_other_versions_are_refused(cluster, monkeypatch):
+    monkeypatch.setattr(worker, "version", lambda _: "0.0.1")
+    with pytest.raises(
+        scalers.ClusterError, match=r"the scheduler has .* but this client has .* polars 0\.0\.1"
+    ):
+        scalers.fit("in", scheduler=cluster.address)
+
+
+def test_workers_that_cannot_see_the_source_are_refused(cluster):
+    import fsspec
+
+    fsspec.filesystem("memory").put("in", "memory://only-here", recursive=True)
+    with pytest.raises(scalers.ClusterError, match="cannot see the source"):
+        scalers.fit("memory://only-here", scheduler=cluster.address)
+
+
+def test_waiting_ends(cluster):
+    for options, message in [
+        ({"scheduler": cluster.address, "wait_workers": 3}, "of the 3 workers needed"),
+        ({"scheduler_file": "never.json"}, "no scheduler wrote"),
+        ({"scheduler": f"tcp://127.0.0.1:{servers.free_port()}"}, "cannot reach the scheduler"),
+    ]:
+        with pytest.raises(scalers.ClusterError, match=message):
+            scalers.fit("in", wait_timeout=1, **options)
+
+
+@pytest.mark.parametrize("victim", ["scheduler", "worker"])
+def test_losing_the_scheduler_or_every_worker_is_an_error_not_a_hang(victim, monkeypatch):
+    monkeypatch.setattr(measure, "scan", lambda *_: __import__("time").sleep(60))
+    with dask_cluster(".", 1) as own:
+        with distributed.Client(own.address, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=60)
+        kill = threading.Timer(0.5, (own.scheduler if victim == "scheduler" else own.workers[0]).kill)
+        with pytest.raises(scalers.ClusterError, match=r"lost the cluster|0 of the 1 workers"):
+            scalers.fit("in", scheduler=own.address, wait_timeout=5, progress=lambda *_: kill.start())
+
+
+def test_dasks_own_tls_settings_are_used():
+    import dask.config
+
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(ca := str(Path("ca.pem").resolve()))
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+        cert := str(Path("cert.pem").resolve())
+    )
+    env = {"DASK_DISTRIBUTED__COMM__TLS__CA_FILE": ca} | {
+        f"DASK_DISTRIBUTED__COMM__TLS__{role}__CERT": cert for role in ("SCHEDULER", "WORKER", "CLIENT")
+    }
+    with (
+        dask_cluster(".", 1, "tls", env) as secure,
+        dask.config.set({"distributed.comm.tls.ca-file": ca, "distributed.comm.tls.client.cert": cert}),
+    ):
+        assert secure.address.startswith("tls://")
+        assert scalers.fit("in", scheduler_file=secure.file).result.rows == 60

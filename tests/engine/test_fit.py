@@ -1,0 +1,122 @@
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from dask.callbacks import Callback
+
+import scalers
+from scalers.engine import gather, measure, plan, scan
+from scalers.methods import METHODS
+from tests.support import examples
+from tests.support.files import write, write_days, write_parts
+from tests.support.servers import SCALERS
+
+ALL_NINE = [method(examples.COLUMNS, suffix=f"_{name}") for name, method in METHODS.items()]
+
+
+def test_all_nine_methods_read_no_more_than_one_in_one_graph():
+    write_parts("in", examples.sales().to_arrow(), 3)
+    graphs = []
+    with Callback(start=graphs.append):
+        nine = scalers.fit("in", ALL_NINE)
+    assert (nine.result.bytes_read, len(graphs)) == (
+        scalers.fit("in", scalers.Standard(examples.COLUMNS)).result.bytes_read,
+        1,
+    )
+    nine.save("a.parquet")
+    assert scalers.merge(["a.parquet"]).artifact_id == nine.artifact_id
+
+
+@pytest.mark.parametrize("checksums", [False, True])
+def test_how_the_work_is_cut_up_does_not_matter(monkeypatch, checksums):
+    sales = examples.sales(3000)
+    write("in/large.parquet", sales[:2500], row_group_size=100, write_page_checksum=checksums)
+    write_parts("in", sales[2500:].to_arrow(), 20)
+    steps = [*ALL_NINE, examples.step("robust", grouped=True)]
+    expected = scalers.fit(sales.filter(sales["id"] % 3 > 0), steps).transform(sales)
+    monkeypatch.setattr(plan, "FIT_BYTES", 10_000)
+    monkeypatch.setattr(measure, "_SORTED_BYTES_PER_COLUMN", 1)
+    monkeypatch.setattr(scan, "BATCH_ROWS", 250)
+    monkeypatch.setattr(gather, "_BLOCK_VALUES", 300)
+    tasks = []
+    fitted = scalers.fit("in", steps, where="id % 3 > 0", progress=lambda *state: tasks.append(state))
+    assert tasks[-1][1] == tasks[-1][2] > 8
+    examples.assert_same(fitted.transform(sales), expected, 1e-7)
+
+
+def test_the_id_is_the_same_on_any_number_of_threads_or_workers():
+    random = np.random.default_rng(0)
+    write_parts(
+        "in",
+        {
+            "k": random.integers(0, 5, 600_000),
+            "x": random.lognormal(size=600_000),
+            "y": random.normal(size=600_000),
+        },
+        140,
+    )
+    Path("c.toml").write_text(
+        '[[step]]\ncolumns = ["x"]\n[[step]]\nmethod = "power"\ncolumns = ["y"]\nby = ["k"]\n'
+    )
+    for threads, flags in (("1", []), ("5", []), ("2", ["--workers", "2"])):
+        # Without --overwrite, a different id would be refused.
+        done = subprocess.run(
+            [*SCALERS, "fit", "in", "--config", "c.toml", "-o", "a.parquet", *flags],
+            env={**os.environ, "POLARS_MAX_THREADS": threads},
+            capture_output=True,
+            text=True,
+        )
+        assert (done.returncode, done.stderr.count("\n")) == (0, 1), done.stderr
+
+
+def test_a_misspelt_name_is_found_before_a_long_pass(monkeypatch):
+    write("in/a.parquet", {"price": [1, 2], "old": [1, 2]})
+    write("in/b.parquet", {"price": [1, 2]})
+    monkeypatch.setattr(measure, "_WORTH_CHECKING_FIRST", 0)
+    assert scalers.fit("in", scalers.Standard(["old"])).columns == ["old"]
+    monkeypatch.setattr(measure, "scan", None)
+    with pytest.raises(scalers.DataError, match="did you mean 'price'"):
+        scalers.fit("in", scalers.Standard(["pirce"]))
+
+
+def test_too_few_partitions_fail():
+    assert scalers.fit(write_days("in", [1, 2, 4]), min_partitions=3).result.partitions == 3
+    with pytest.raises(scalers.DataError, match="selects 2 partitions"):
+        scalers.fit("in", where="day < 4", min_partitions=3)
+
+
+def test_a_rolling_refit_reads_only_the_new_day():
+    steps = [scalers.Robust(["x"], by=["day"]), scalers.Standard(["x"], suffix="_z")]
+    first = scalers.fit(write_days("in", range(101)), steps, where="day < 100", cache="cache").result
+    warm = scalers.fit("in", steps, where="day >= 1", cache="cache").result
+    cold = scalers.fit("in", steps, where="day >= 1", cache="other").result
+    assert (warm.files, warm.files_skipped, warm.rows, warm.artifact_id) == (100, 99, 2000, cold.artifact_id)
+    assert warm.bytes_read <= 0.05 * first.bytes_read
+
+
+def test_the_cache_notices_restated_days_other_settings_and_damage():
+    scalers.fit(write_days("in", [1, 2, 3]), cache="cache")
+    write("in/day=02/part.parquet", {"x": [100.0]})
+    refit = scalers.fit("in", cache="cache")
+    assert refit.result.files_skipped == 2
+    assert refit.parameters["center"][0] == pytest.approx(scalers.fit("in").parameters["center"][0])
+    assert scalers.fit("in", scalers.MinMax(), cache="cache").result.files_skipped == 3
+    for options in (
+        {"where": "x > 1"},
+        {"where": "x > 2"},
+        {"distributions": True},
+        {"steps": scalers.Standard(by=["day"])},
+    ):
+        assert scalers.fit("in", cache="cache", **options).result.files_skipped == 0
+    for number, entry in enumerate(Path("cache").iterdir()):
+        data = entry.read_bytes()
+        entry.write_bytes(data[:-1] + bytes([data[-1] ^ 1]) if number % 2 else b"")
+    again = scalers.fit("in", cache="cache")
+    assert (again.result.files_skipped, again.artifact_id) == (0, refit.artifact_id)
+
+
+def test_a_cache_among_the_data_is_refused():
+    with pytest.raises(scalers.StorageError, match="among the source's data"):
+        scalers.fit(write_days("in", [1]), cache="in/cache")

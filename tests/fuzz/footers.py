@@ -1,0 +1,84 @@
+"""What the fuzzer runs: all the footer and page-header code, on the bytes of one file."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from scalers.errors import DataError
+from scalers.parquet.annotations import Change
+from scalers.parquet.chunk import Chunk, fetch
+from scalers.parquet.footer import parse_file
+from scalers.parquet.pages import has_checksum
+from scalers.parquet.repage import Stored, repage
+from scalers.parquet.revision import Revision
+from scalers.parquet.splice import Splicer
+from scalers.parquet.thrift import Damaged
+
+EXPECTED = (Damaged, DataError)
+
+
+def sample(**options):
+    table = pa.table({"x": [1.5, None, 3], "n": pa.array([1, 2, 2], pa.int16()), "v": [[1.0], None, [2.0]]})
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, **options)
+    return buffer.getvalue()
+
+
+def seeds():
+    indexed = {
+        "write_page_index": True,
+        "bloom_filter_options": {"n": {"ndv": 4}},
+        "sorting_columns": [pq.SortingColumn(1)],
+    }
+    for version in ("1.0", "2.0"):
+        for options in (
+            {},
+            indexed,
+            {"use_dictionary": False, "compression": "none"},
+            {"write_page_checksum": True, "compression": "zstd"},
+        ):
+            yield sample(data_page_version=version, store_schema=not options, **options)
+
+
+@np.errstate(all="ignore")
+def exercise(data):
+    def read(ranges):
+        if any(start < 0 or size < 0 for start, size in ranges):
+            raise Damaged("an offset lies outside the file")
+        return [data[start : start + size] for start, size in ranges]
+
+    footer = parse_file(data)
+    columns = footer.schema.columns
+    changes = tuple(
+        Change(name, name, "float64", column.optional, False)
+        for name, column in columns.items()
+        if Stored.of(column)
+    )[:1]
+    revision, splicer = Revision.of(footer, changes), Splicer(len, read)
+    for group in footer.groups:
+        chunks = []
+        for leaf in revision.leaves:
+            raw = group.chunks[leaf if isinstance(leaf, int) else columns[leaf.source].leaves[0]]
+            [body] = fetch(footer, [raw], read)
+            has_checksum(body[:24])
+            chunk = Chunk.of(footer, raw, body)
+            if not isinstance(leaf, int):
+                chunk = (
+                    repage(
+                        chunk,
+                        body,
+                        Stored.of(columns[leaf.source]),
+                        b"x",
+                        "float64",
+                        lambda x: x.astype(float),
+                    )
+                    or chunk
+                )
+            chunks.append(chunk)
+        splicer.add_group(revision.group_fields(group.fields), group.rows, chunks)
+    splicer.finish(revision.file_fields(footer, {}))
+
+
+FINDINGS = {}

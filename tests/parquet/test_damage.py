@@ -1,0 +1,89 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import scalers
+from scalers.parquet import footer, thrift
+from scalers.parquet.format import FileMetaData
+from tests.fuzz import footers
+from tests.support.files import write
+
+FITTED = scalers.fit(pl.DataFrame({"x": [0, 2]}))
+
+
+def jobs(path):
+    return [lambda: scalers.fit(path), lambda: scalers.transform(path, "out", FITTED, overwrite=True)]
+
+
+def with_footer(path, body):
+    Path(path).write_bytes(b"PAR1" + body + len(body).to_bytes(4, "little") + b"PAR1")
+    return path
+
+
+def test_a_page_that_fails_its_checksum_is_an_error():
+    path = write(
+        "in.parquet",
+        {"x": np.arange(100.0)},
+        compression="none",
+        use_dictionary=False,
+        write_page_checksum=True,
+    )
+    data = bytearray(path.read_bytes())
+    data[300] ^= 1
+    path.write_bytes(data)
+    for job in jobs(path):
+        with pytest.raises(scalers.DataError, match=r"in\.parquet.*checksum"):
+            job()
+    assert not list(Path("out").iterdir())
+
+
+def test_an_encrypted_file_is_named():
+    Path("in.parquet").write_bytes(b"PARE" + bytes(40) + b"PARE")
+    for job in jobs("in.parquet"):
+        with pytest.raises(scalers.DataError, match=r"in\.parquet.*encrypted"):
+            job()
+
+
+def test_a_footer_over_the_limit_is_refused_unread():
+    with open("in.parquet", "wb") as file:
+        file.seek(footer.LARGEST_FOOTER + 100)
+        file.write(footer.LARGEST_FOOTER.to_bytes(4, "little") + b"PAR1")
+    with pytest.raises(scalers.DataError, match="over the limit of 256 MiB"):
+        scalers.fit("in.parquet")
+
+
+def test_a_schema_nested_over_the_limit_is_refused():
+    schema = thrift.structs([{4: thrift.binary(b"a"), 5: thrift.i32(1)}] * 5000)
+    with pytest.raises(scalers.DataError, match="nested over 100 deep"):
+        scalers.fit(with_footer("in.parquet", thrift.write_struct({FileMetaData.SCHEMA: schema})))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_damage_gives_a_result_or_a_clear_error(seed):
+    random, buffer = np.random.default_rng(seed), io.BytesIO()
+    pl.DataFrame({"x": [1, None, 3] * 10, "s": ["a"] * 30}).write_parquet(buffer)
+    original = (
+        buffer.getvalue()
+        if seed % 2
+        else write("in.parquet", {"x": [1.5, None, 3] * 10}, store_schema=False).read_bytes()
+    )
+    refused = 0
+    for _ in range(60):
+        data = bytearray(original)
+        data[random.integers(len(data))] = random.integers(256)
+        Path("in.parquet").write_bytes(data)
+        for job in jobs("in.parquet"):
+            try:
+                job()
+            except scalers.ScalersError as error:
+                refused += "in.parquet" in str(error)
+    assert refused > 10
+
+
+@pytest.mark.parametrize("finding", footers.FINDINGS)
+def test_what_fuzzing_found_is_now_refused(finding):
+    with pytest.raises(footers.EXPECTED):
+        footers.exercise(footers.FINDINGS[finding]())

@@ -1,0 +1,206 @@
+"""The three routes, and the footer that they leave."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scalers
+from scalers.engine import rewrite
+from scalers.parquet import pages, thrift
+from scalers.parquet.chunk import Chunk
+from scalers.parquet.footer import parse_file, read_any_chunk
+from scalers.parquet.splice import Splicer
+from tests.support import examples
+from tests.support.files import read, write
+
+TYPES = [
+    pa.int8(),
+    pa.uint32(),
+    pa.int64(),
+    pa.uint64(),
+    pa.float16(),
+    pa.float32(),
+    pa.float64(),
+    pa.decimal128(5, 2),
+    pa.decimal128(15, 2),
+]
+writer_options = st.fixed_dictionaries(
+    {
+        "compression": st.sampled_from(["none", "snappy", "gzip", "brotli", "zstd", "lz4"]),
+        "use_dictionary": st.booleans(),
+        "dictionary_pagesize_limit": st.sampled_from([64, 1 << 20]),
+        "data_page_version": st.sampled_from(["1.0", "2.0"]),
+        "max_rows_per_page": st.sampled_from([16, 20_000]),
+        "write_batch_size": st.just(8),
+        "row_group_size": st.sampled_from([70, 1000]),
+        "write_page_checksum": st.booleans(),
+        "write_page_index": st.booleans(),
+        "store_decimal_as_integer": st.booleans(),
+    }
+)
+
+
+def column_of(kind, nullable, seed):
+    random = np.random.default_rng(seed)
+    numbers = random.integers(1, 120, 200)
+    values = [Decimal(int(number) - 60) / 100 for number in numbers] if pa.types.is_decimal(kind) else numbers
+    array = pa.array(values, mask=random.random(200) < 0.3 * nullable).cast(kind)
+    return pa.table(
+        [array, pa.array(map(str, numbers))],
+        pa.schema([pa.field("x", kind, nullable), ("text", pa.string())]),
+    )
+
+
+@given(
+    st.sampled_from(TYPES),
+    st.booleans(),
+    st.integers(0, 99),
+    writer_options,
+    st.sampled_from(["standard", "minmax-range-clip", "quantile-normal", "power", "winsorize"]),
+)
+def test_the_dictionary_route_gives_the_bits_of_recoding(
+    tmp_path_factory, kind, nullable, seed, options, variant
+):
+    folder, table = tmp_path_factory.mktemp("routes"), column_of(kind, nullable, seed)
+    source = write(folder / "in.parquet", table, **options)
+    fitted = scalers.fit(source, examples.changed(examples.step(variant), columns=["x"]))
+    assert set(scalers.transform(source, folder / "quick.parquet", fitted).chunks) == {"copy", "dictionary"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rewrite, "repage", lambda *_: None)
+        assert set(scalers.transform(source, folder / "slow.parquet", fitted).chunks) == {"copy", "recode"}
+    expected = fitted.transform(table)
+    for output in (folder / "quick.parquet", folder / "slow.parquet"):
+        assert read(output).to_pydict() == expected.to_pydict()
+        assert read(output).schema.field("x").nullable == nullable
+        assert pl.read_parquet(output).equals(pl.DataFrame(expected))
+        assert (
+            duckdb.execute("FROM read_parquet(?)", [str(output)]).fetchall() == pl.DataFrame(expected).rows()
+        )
+
+
+@given(st.sampled_from(TYPES), writer_options)
+def test_footers_and_page_headers_come_back_as_they_were(tmp_path_factory, kind, options):
+    data = write(
+        tmp_path_factory.mktemp("copy") / "in.parquet", column_of(kind, True, 0), **options
+    ).read_bytes()
+    footer, theirs, parts = parse_file(data), pq.read_metadata(pa.BufferReader(data)), []
+    splicer = Splicer(parts.append, lambda ranges: [data[start : start + size] for start, size in ranges])
+    for number, group in enumerate(footer.groups):
+        chunks = []
+        for leaf, raw in enumerate(group.chunks):
+            meta, (start, size) = theirs.row_group(number).column(leaf), footer.span(raw)
+            assert (
+                (start, size)
+                == footer.span(read_any_chunk(raw[0], 0))
+                == (meta.dictionary_page_offset or meta.data_page_offset, meta.total_compressed_size)
+            )
+            body = data[start : start + size]
+            assert (
+                b"".join(
+                    thrift.write_struct(page.header) + page.body
+                    for page in pages.read_pages(body, meta.num_values)
+                )
+                == body
+            )
+            chunks.append(Chunk.of(footer, raw, body))
+        splicer.add_group(group.fields, group.rows, chunks)
+    splicer.finish(footer.fields)
+    assert b"".join(parts) == data
+
+
+@pytest.mark.parametrize("fill", [None, 0], ids=["dictionary", "recode"])
+@pytest.mark.parametrize("statistics", [True, False])
+def test_filters_find_the_right_rows(fill, statistics):
+    x = np.arange(1000.0)
+    x[5] = np.nan
+    options = {
+        "write_page_index": True,
+        "bloom_filter_options": {"x": {}, "id": {}},
+        "row_group_size": 250,
+        "write_statistics": statistics,
+    }
+    write(
+        "in.parquet",
+        {"x": x, "id": np.arange(1000)},
+        sorting_columns=[pq.SortingColumn(1), pq.SortingColumn(0)],
+        **options,
+    )
+    fitted = scalers.fit(pl.DataFrame({"x": [0, 1024]}), scalers.MinMax(fill=fill))
+    scalers.transform("in.parquet", "out.parquet", fitted)
+    for column, low, high, expected in [
+        ("x", 700 / 1024, 700 / 1024, [700]),
+        ("x", 4 / 1024, 6 / 1024, [4, 6]),
+        ("x", 2, 999, []),
+        ("id", 260, 261, [260, 261]),
+    ]:
+        equality = f"{column} = {low}" if low == high else f"{column} BETWEEN {low} AND {high}"
+        assert duckdb.sql(f"SELECT id FROM 'out.parquet' WHERE {equality}").pl()["id"].to_list() == expected
+        assert (
+            pq.read_table("out.parquet", filters=[(column, ">=", low), (column, "<=", high)])[
+                "id"
+            ].to_pylist()
+            == expected
+        )
+        assert (
+            pl.scan_parquet("out.parquet")
+            .filter(pl.col(column).is_between(low, high))
+            .collect()["id"]
+            .to_list()
+            == expected
+        )
+    groups = [pq.read_metadata("out.parquet").row_group(number) for number in range(4)]
+    assert [group.column(0).statistics.has_min_max for group in groups] == [
+        fill is not None,
+        True,
+        True,
+        True,
+    ]
+    assert groups[0].sorting_columns == (pq.SortingColumn(1),)
+    assert duckdb.sql(
+        "SELECT DISTINCT path_in_schema FROM parquet_metadata('out.parquet') WHERE bloom_filter_offset > 0"
+    ).fetchall() == [("id",)]
+
+
+@pytest.mark.parametrize("fill", [None, 0], ids=["dictionary", "recode"])
+@pytest.mark.parametrize("codec", ["snappy", "zstd"])
+def test_outputs_keep_their_codec_and_stay_small(fill, codec):
+    random = np.random.default_rng(0)
+    columns = {
+        "noise": random.normal(size=200_000),
+        "counts": random.poisson(9, 200_000),
+        "ids": np.arange(200_000),
+        "prices": random.lognormal(3, 1, 200_000).round(2),
+    }
+    source = write("in.parquet", columns, compression=codec)
+    scalers.transform(source, "out.parquet", scalers.fit(source, scalers.Standard(fill=fill)))
+    pl.read_parquet("out.parquet").write_parquet("polars.parquet", compression=codec)
+    assert Path("out.parquet").stat().st_size <= 1.1 * max(
+        source.stat().st_size, Path("polars.parquet").stat().st_size
+    )
+    group = pq.read_metadata("out.parquet").row_group(0)
+    assert (group.column(0).compression, group.column(1).compression) == ("UNCOMPRESSED", codec.upper())
+
+
+def test_a_large_chunk_is_streamed(monkeypatch):
+    monkeypatch.setattr(rewrite, "_STRETCH_BYTES", 1000)
+    text = [str(number) for number in range(5000)]
+    write(
+        "in.parquet",
+        {"text": text, "a": np.arange(5000) * 3, "more": text, "b": np.arange(5000) * 4},
+        row_group_size=2000,
+    )
+    scalers.transform("in.parquet", "out.parquet", scalers.fit("in.parquet", scalers.UnitLength()))
+    assert read("out.parquet").to_pydict() == {
+        "text": text,
+        "a": [0] + [0.6] * 4999,
+        "more": text,
+        "b": [0] + [0.8] * 4999,
+    }

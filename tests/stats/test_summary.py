@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scalers.stats import moments, table
+from scalers.stats.summary import Summary
+
+BUDGET = table.SUMMARY_POINTS
+SHAPES = {
+    "heavy-tailed": lambda random, n: random.standard_cauchy(n),
+    "sorted": lambda random, n: np.sort(random.lognormal(0, 2, n)),
+    "two-humped": lambda random, n: random.normal(1000 * (random.random(n) < 0.3), 1),
+    "mostly-zero": lambda random, n: random.exponential(1, n) * (random.random(n) < 0.1),
+    "prices": lambda random, n: np.where(
+        random.random(n) < 0.6, np.floor(x := random.lognormal(5, 1.5, n)) + 0.99, x.round(2)
+    ),
+}
+
+
+def summarise(groups, budget=BUDGET):
+    offsets = np.cumsum([0, *map(len, groups)])
+    return Summary.of(
+        moments.finite(np.concatenate([np.asarray(group, float) for group in groups]), offsets, None), budget
+    )
+
+
+def rank_error(values, estimates, shares):
+    ordered = np.sort(values)
+    below, upto = (ordered.searchsorted(estimates, side) / len(values) for side in ("left", "right"))
+    return np.maximum(below - shares, shares - upto).max()
+
+
+@pytest.mark.parametrize(("shape", "fan_in"), [*((shape, 8) for shape in SHAPES), ("prices", 2)])
+def test_rank_error_over_500_parts(shape, fan_in):
+    values = SHAPES[shape](np.random.default_rng(0), 10_000_000)
+    parts = (summarise([part]) for part in np.split(values, 500))
+    summary = table.fold(parts, lambda some: Summary.merge(some, BUDGET), fan_in)
+    shares = np.linspace(0, 1, 20_001)
+    error = rank_error(values, summary.percentiles(shares * 100, np.zeros(len(shares), int)), shares)
+    assert error <= min(1e-4, summary.rank_error())
+
+
+group = st.lists(st.integers(-5, 5) | st.floats(-1e6, 1e6), max_size=8)
+
+
+@given(st.lists(st.tuples(group, group, group), min_size=1, max_size=6), st.randoms(), st.floats(0, 100))
+def test_few_values_merge_exactly_in_any_order_and_grouping(parts, random, percent):
+    pending = [summarise(part) for part in parts]
+    while len(pending) > 1:
+        random.shuffle(pending)
+        take = random.randint(2, len(pending))
+        pending = [Summary.merge(pending[:take], BUDGET), *pending[take:]]
+    for number in range(3):
+        values = [value for part in parts for value in part[number]]
+        own = pending[0].take(np.array([number]))
+        np.testing.assert_array_equal(own.values, np.unique(values))
+        if values:
+            assert own.percentiles(percent)[0] == pytest.approx(
+                np.percentile(values, percent), rel=1e-13, abs=1e-9
+            )
+
+
+def test_large_groups_share_the_budget_and_small_ones_stay_exact():
+    random = np.random.default_rng(0)
+    groups = [random.normal(size=size) for size in (100, 50_000, 300, 20_000)]
+    summary = summarise(groups, budget=2400)
+    assert summary.sizes[[0, 2]].tolist() == [100, 300]
+    assert summary.sizes.sum() <= 2400
+    for values, median in zip(groups, summary.percentiles(50), strict=True):
+        assert rank_error(values, median, 0.5) <= summary.rank_error() < 2e-3
