@@ -8,12 +8,21 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 REQUESTS_IN_FLIGHT = 32
+
+# Held over work that is mostly Python. Threads that each give up the GIL every few microseconds
+# spend more time handing it over than they gain.
+one_at_a_time = threading.Lock()
+
+# glibc hands freed memory back to the kernel unless it has seen a block as large freed before (see
+# M_MMAP_THRESHOLD in mallopt(3)). Without this, each temporary array is paged in afresh.
+np.empty(30 << 20, np.uint8)
 
 
 @cache

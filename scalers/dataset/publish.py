@@ -1,22 +1,38 @@
 """Writing a file so that it appears whole or not at all."""
 
 import fcntl
+import io
 import os
 import re
+import sys
 import tempfile
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from scalers.dataset.partitions import parent
 from scalers.dataset.store import Store
 
 _TEMPORARY = re.compile(r"\.scalers-[0-9a-f]{32}\.tmp")
 _BUFFER = 1 << 20
+_WRITE_BACK_BYTES = 4 << 20
 _ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+class _EagerFile(io.FileIO):
+    """Sends data on to the disk as it is written, so that the final sync has little to wait for."""
+
+    _sent = 0
+
+    def write(self, data: Any) -> int:
+        written = super().write(data)
+        if sys.platform == "linux" and (unsent := self.tell() - self._sent) >= _WRITE_BACK_BYTES:
+            os.posix_fadvise(self.fileno(), self._sent, unsent, os.POSIX_FADV_DONTNEED)
+            self._sent += unsent
+        return written
 
 
 @contextmanager
@@ -26,8 +42,10 @@ def publish(store: Store, path: str) -> Iterator[BinaryIO]:
     For an object store it is first written to the temporary folder, so that a failed upload can be
     repeated, and so that nothing is uploaded unless all of it was made.
     """
-    folder, mode = (os.path.dirname(path), 0o666) if store.is_local else (_spool_folder(), 0o600)
-    with store.failing("write", path, OSError), _temporary(folder, mode) as (file, temporary):
+    place = (
+        (os.path.dirname(path), 0o666, _EagerFile) if store.is_local else (_spool_folder(), 0o600, io.FileIO)
+    )
+    with store.failing("write", path, OSError), _temporary(*place) as (file, temporary):
         yield file
         file.flush()
         if store.is_local:
@@ -98,13 +116,13 @@ def _spool_folder() -> str:
 
 
 @contextmanager
-def _temporary(folder: str, mode: int) -> Iterator[tuple[BinaryIO, str]]:
+def _temporary(folder: str, mode: int, kind: type[io.FileIO]) -> Iterator[tuple[BinaryIO, str]]:
     while True:
         path = os.path.join(folder, f".scalers-{uuid.uuid4().hex}.tmp")
         if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
         try:
-            with open(path, "xb", buffering=_BUFFER, opener=partial(os.open, mode=mode)) as file:
+            with io.BufferedWriter(kind(path, "xb", opener=partial(os.open, mode=mode)), _BUFFER) as file:
                 with suppress(OSError):
                     fcntl.flock(file, fcntl.LOCK_EX)
                 # Another run may have cleared the file in the instant before it was locked.

@@ -9,8 +9,9 @@ import polars as pl
 
 from scalers.dataset.store import Changed, File, Store
 from scalers.errors import DataError
-from scalers.parquet import recode, thrift
+from scalers.parquet import recode
 from scalers.parquet.footer import TRAILER, Footer, Group, footer_size
+from scalers.parquet.format import MAGIC
 from scalers.parquet.pages import has_checksum
 from scalers.parquet.schema import Column
 from scalers.parquet.thrift import Damaged, unzigzag
@@ -32,11 +33,23 @@ class ParquetFile:
         tail = min(file.size, tail or max(_SMALLEST_TAIL, min(file.size // 64, _LARGEST_TAIL)))
         self._kept_from, self._kept = file.size, b""
         with self:
-            self._keep(tail)
+            # On disk the first page's header comes along for next to nothing.
+            *head, self._kept = self.read(
+                [
+                    *[(min(len(MAGIC), file.size), _PAGE_HEADER_START)] * store.is_local,
+                    (file.size - tail, tail),
+                ]
+            )
+            self._kept_from = file.size - tail
             size = footer_size(self._kept, file.size)
             if size > tail:
-                self._keep(size)
+                self._kept = self.read([(file.size - size, size - tail)])[0] + self._kept
+                self._kept_from = file.size - size
             self.footer = Footer(self._kept[-size:-TRAILER], file.size - size)
+            # Polars ignores page checksums, and believes the footer's total of rows.
+            self.suits_polars = store.is_local and not (
+                has_checksum(head[0]) or self.footer.miscounts_rows or self.footer.understates_sizes
+            )
 
     def __enter__(self) -> "ParquetFile":
         return self
@@ -58,18 +71,21 @@ class ParquetFile:
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
         """The bytes of each (start, size), up to the end of the file."""
-        if any(not 0 <= start <= self.file.size or size < 0 for start, size in ranges):
-            raise Damaged("an offset lies outside the file")
-        kept_from = self._kept_from
-        far = [(start, min(size, self.file.size - start)) for start, size in ranges if start < kept_from]
-        fetched = self.store.read(self.file, far) if far else []
-        if any(len(data) != size for data, (_, size) in zip(fetched, far, strict=True)):
-            raise Changed
-        fetched.reverse()
-        return [
-            fetched.pop() if start < kept_from else self._kept[start - kept_from : start - kept_from + size]
-            for start, size in ranges
-        ]
+        found, far, end = [], [], self.file.size
+        for start, size in ranges:
+            if not 0 <= start <= end or size < 0:
+                raise Damaged("an offset lies outside the file")
+            if (kept := start - self._kept_from) < 0:
+                far.append((len(found), (start, min(size, end - start))))
+            found.append(self._kept[kept : kept + size] if kept >= 0 else b"")
+        if far:
+            for (at, (_, size)), data in zip(
+                far, self.store.read(self.file, [span for _, span in far]), strict=True
+            ):
+                if len(data) != size:
+                    raise Changed
+                found[at] = data
+        return found
 
     def decode(self, groups: Sequence[Group], names: Sequence[str]) -> list[pl.Series]:
         with self:
@@ -87,10 +103,6 @@ class ParquetFile:
         if self._kept_from:
             self.verify()
 
-    def _keep(self, size: int) -> None:
-        self._kept = self.read([(self.file.size - size, size - len(self._kept))])[0] + self._kept
-        self._kept_from = self.file.size - size
-
 
 class Part(NamedTuple):
     """Consecutive row groups of a file."""
@@ -106,29 +118,19 @@ class Part(NamedTuple):
     def measure(self, flat: Sequence[int], nested: Sequence[int]) -> int:
         """The size of these leaves' chunks. A decoder trusts the row count, so it is checked here."""
         size = 0
-        with self.source:
-            for group in self.row_groups:
-                rows, chunks = thrift.zigzag(group.rows), group.chunks
-                if any(
-                    chunks[leaf][1] != rows and unzigzag(chunks[leaf][1]) != group.rows for leaf in flat
-                ) or any(unzigzag(chunks[leaf][1]) < group.rows for leaf in nested):
+        for group in self.row_groups:
+            _, values, sizes, *_ = zip(*map(group.chunks.__getitem__, [*flat, *nested]), strict=True)
+            counts = set(map(unzigzag, values[: len(flat)]))
+            if counts - {group.rows} or min(map(unzigzag, values)) < group.rows:
+                with self.source:
                     raise Damaged("a column chunk and its row group differ in their rows")
-                size += sum([unzigzag(chunks[leaf][2]) for leaf in (*flat, *nested)])
+            size += sum(map(unzigzag, sizes))
         return size
 
-    def suits_polars(self, leaf: int) -> bool:
-        """Polars ignores page checksums, and believes the footer's total of rows."""
-        footer = self.source.footer
-        if not self.source.store.is_local or footer.miscounts_rows or footer.understates_sizes:
-            return False
-        with self.source:
-            start, _ = footer.span(footer.groups[self.groups.start].chunks[leaf])
-            return not has_checksum(self.source.read([(start, _PAGE_HEADER_START)])[0])
 
-
-def read_columns(parts: Sequence[Part], columns: Sequence[Column], by_polars: bool) -> pl.DataFrame:
+def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> pl.DataFrame:
     """Columns of parts that share a schema, named by position. Only one part may be partial."""
-    if by_polars and all(map(recode.polars_can_decode, columns)):
+    if all(part.source.suits_polars for part in parts) and all(map(recode.polars_can_decode, columns)):
         # PyArrow reads some valid files that Polars cannot, and says what is wrong with the others.
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, UnicodeError):
             frame = _scan(parts, columns).collect()

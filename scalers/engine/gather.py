@@ -217,13 +217,16 @@ def _plan(layout: Layout, request: Request) -> _Plan:
 
 
 def _blocks(names: list[str], widths: dict[str, int], rows: int) -> list[list[str]]:
+    """Runs of columns of about equal bulk, since each costs a scan of the footers."""
+    bulk = rows * sum(widths.get(name, 1) for name in names)
+    most = -(-bulk // max(1, round(bulk / _BLOCK_VALUES)))
     blocks: list[list[str]] = [[]]
     size = 0
     for name in names:
-        size += rows * widths.get(name, 1)
-        if size > _BLOCK_VALUES and blocks[-1]:
+        if size >= most:
             blocks.append([])
-            size = rows * widths.get(name, 1)
+            size = 0
+        size += rows * widths.get(name, 1)
         blocks[-1].append(name)
     return blocks
 

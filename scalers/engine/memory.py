@@ -12,13 +12,16 @@ from scalers.engine.gather import BATCH_ROWS, Gathered, Layout, Request, Rows, g
 from scalers.errors import DataError
 from scalers.fitted import arrays, frames, selection
 from scalers.fitted.frames import PLACE, Frame
-from scalers.stats import values
+from scalers.methods.step import Need
+from scalers.stats import moments, values
+from scalers.stats.groups import NO_KEYS
 from scalers.stats.ragged import Array
-from scalers.stats.table import fold
+from scalers.stats.table import RAW, Feature, Table, fold
 from scalers.threads import spread
 
 # Moments alone are quickest on a slice that stays in cache after it is transposed.
 _ARRAY_VALUES = 1 << 20
+_PLAIN_VALUES = 1 << 22
 _FEWEST_ARRAY_ROWS = 1 << 13
 _SORTED_ROWS = 1 << 22
 _LAZY_VALUES = 1 << 25
@@ -91,11 +94,28 @@ def _gather_array(matrix: Array, request: Request, names: Sequence[str]) -> Gath
     width = matrix.shape[1]
     names = names if len(names) == width else [f"x{at}" for at in range(width)]
     layout = Layout(tuple((name, matrix.dtype.name) for name in names))
+    if matrix.size and matrix.flags.c_contiguous and (quick := _gather_plain_array(matrix, layout, request)):
+        return quick
     step = max(_FEWEST_ARRAY_ROWS, _ARRAY_VALUES // max(width, 1))
     step = _SORTED_ROWS if request.summarises else BATCH_ROWS if request.keys else step
     return _gather(
         layout, [_ArrayRows(layout, matrix[at : at + step]) for at in range(0, len(matrix), step)], request
     )
+
+
+def _gather_plain_array(matrix: Array, layout: Layout, request: Request) -> Gathered | None:
+    """Moments alone, of all the columns of finite numbers, need no transposing."""
+    if request.weight or request.where or set(request.needs) != {Need(RAW, False)}:
+        return None
+    if len(names := request.columns_in(layout)) < len(layout.types):
+        return None
+    step = max(1, _PLAIN_VALUES // len(names))
+    parts = list(spread(moments.of_matrix, [matrix[at : at + step] for at in range(0, len(matrix), step)]))
+    if len(usable := [part for part in parts if part is not None]) < len(parts):
+        return None
+    merged = moments.combine(np.stack(usable, axis=1))[:, :, None]
+    table = Table(NO_KEYS, np.array([len(matrix)], np.float64), [*map(Feature, names)], merged, {})
+    return Gathered({RAW: table}, {layout: (PLACE, 1)}, rows=len(matrix))
 
 
 def _gather_lazy(data: pl.LazyFrame, request: Request) -> Gathered:

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
@@ -27,17 +27,18 @@ from scalers.fitted.notices import Notices, Reports
 from scalers.fitted.step_fit import StepFit
 from scalers.parquet import recode
 from scalers.parquet.annotations import Change
-from scalers.parquet.chunk import Chunk, fetch
-from scalers.parquet.footer import Group
+from scalers.parquet.chunk import Chunk, Original, fetch
+from scalers.parquet.footer import Group, RawChunk
 from scalers.parquet.repage import Stored, repage
 from scalers.parquet.revision import Revision
 from scalers.parquet.schema import Schema
 from scalers.parquet.splice import Splicer
 from scalers.parquet.thrift import unzigzag
 from scalers.stats.ragged import Array
-from scalers.threads import spread
+from scalers.threads import one_at_a_time, spread
 
 _STRETCH_BYTES = 8 << 20
+_SMALL_CHUNK_BYTES = 32 << 10
 
 
 @dataclass(frozen=True)
@@ -198,25 +199,25 @@ class _FileRewrite:
         ):
             return [self._streamed(Chunk.of(self.footer, raws[0]))]
         fetched = fetch(self.footer, raws, self.source.read)
-        chunks = [Chunk.of(self.footer, raw, data) for raw, data in zip(raws, fetched, strict=True)]
+        chunks: dict[int, Chunk] = {}
         rest = {}
-        for at, leaf in enumerate(leaves):
-            if isinstance(leaf, int):
-                self.routes.append("copy")
-            elif made := self._in_place(leaf, chunks[at], fetched[at], state):
-                chunks[at] = made
-                self.routes.append("dictionary")
-            else:
-                rest[at] = leaf
-                self.routes.append("recode")
+        with one_at_a_time if sum(map(len, fetched)) < _SMALL_CHUNK_BYTES * len(fetched) else nullcontext():
+            for at, (leaf, raw, data) in enumerate(zip(leaves, raws, fetched, strict=True)):
+                if isinstance(leaf, int):
+                    chunks[at], route = Chunk.of(self.footer, raw, data), "copy"
+                elif made := self._in_place(leaf, raw, data, state):
+                    chunks[at], route = made, "dictionary"
+                else:
+                    rest[at], route = leaf, "recode"
+                self.routes.append(route)
         if rest:
             scaled = self._decoded_and_scaled(list(rest.values()), state)
-            encoded = recode.encode(
-                [recode.Rewritten(change, scaled[change.name], chunks[at]) for at, change in rest.items()]
-            )
-            for at, chunk in zip(rest, encoded, strict=True):
-                chunks[at] = chunk
-        return chunks
+            columns = [
+                recode.Rewritten(change, scaled[change.name], Original.of(raws[at]))
+                for at, change in rest.items()
+            ]
+            chunks.update(zip(rest, recode.encode(columns), strict=True))
+        return [chunks[at] for at in range(len(leaves))]
 
     def _streamed(self, chunk: Chunk) -> Chunk:
         def pieces() -> Iterator[bytes]:
@@ -228,7 +229,7 @@ class _FileRewrite:
         self.routes.append("copy")
         return chunk
 
-    def _in_place(self, change: Change, chunk: Chunk, data: bytes, state: _GroupState) -> Chunk | None:
+    def _in_place(self, change: Change, raw: RawChunk, data: bytes, state: _GroupState) -> Chunk | None:
         """The dictionary route. It cannot count rows, so it leaves all that is reported to recoding."""
         unit, binding, _, cell, stored = self.plan[change]
         if not stored:
@@ -246,7 +247,7 @@ class _FileRewrite:
                 return None
             return None if notices.reports else y.astype(change.dtype, copy=False)
 
-        return repage(chunk, data, stored, change.name.encode(), change.dtype, function)
+        return repage(Original.of(raw), data, stored, change.name, change.dtype, function)
 
     def _decoded_and_scaled(self, changes: list[Change], state: _GroupState) -> dict[str, pl.Series]:
         scaled = {}

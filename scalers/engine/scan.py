@@ -1,6 +1,7 @@
 """A fit task: read a share of the files in batches, and return only their statistics."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from scalers.engine.plan import Share, batches
 from scalers.errors import DataError
 from scalers.parquet.thrift import unzigzag
 from scalers.stats.table import fold
-from scalers.threads import overlap
+from scalers.threads import one_at_a_time, overlap
 
 # In the size of a batch, this many values of a list column count as one row.
 _VALUES_PER_ROW = 16
@@ -31,7 +32,6 @@ class FileRows:
         self.count = sum(part.rows for part in self.parts)
         self.bytes_read = 0
         self._columns = self.parts[0].source.footer.schema.columns
-        self._by_polars: bool | None = None
 
     def width(self, name: str) -> int:
         leaf = self._columns[name].leaves[0]
@@ -47,9 +47,7 @@ class FileRows:
             flat = [column.leaves[0] for column in stored if column.flat]
             nested = [leaf for column in stored if not column.flat for leaf in column.leaves]
             self.bytes_read += sum(part.measure(flat, nested) for part in self.parts)
-            if self._by_polars is None:
-                self._by_polars = all(part.suits_polars(stored[0].leaves[0]) for part in self.parts)
-            frame = read_columns(self.parts, stored, self._by_polars)
+            frame = read_columns(self.parts, stored)
         if len(stored) == len(names):
             return frame
         found = iter(frame)
@@ -70,8 +68,9 @@ class FileRows:
 
 
 def open_files(files: Sequence[DataFile]) -> list[_Opened]:
-    remote = not files[0].store.is_local
-    return list(overlap(lambda file: (file, ParquetFile(file.store, file.file)), files, remote))
+    remote = not all(file.store.is_local for file in files)
+    with nullcontext() if remote else one_at_a_time:
+        return list(overlap(lambda file: (file, ParquetFile(file.store, file.file)), files, remote))
 
 
 def scan_footers(_: None, share: Share, token: Token) -> Gathered:

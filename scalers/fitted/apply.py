@@ -16,8 +16,8 @@ from scalers.threads import spread
 
 POLARS_TYPES = {"float32": pl.Float32(), "float64": pl.Float64()}
 
-_VALUES_IN_CACHE = 1 << 16
-_VALUES_PER_THREAD = 1 << 19
+_VALUES_IN_CACHE = 1 << 17
+_VALUES_PER_THREAD = 1 << 20
 
 
 class Binding(NamedTuple):
@@ -105,7 +105,9 @@ def scale_columns(
         )
 
     return {
-        series.name: series for scaled in spread(work, units, rows >= _VALUES_IN_CACHE) for series in scaled
+        series.name: series
+        for scaled in spread(work, units, rows >= _VALUES_IN_CACHE // 4)
+        for series in scaled
     }
 
 
@@ -176,9 +178,24 @@ def scale_matrix(
         first, slots = first + int(slots[0]), None
     step = max(1, _VALUES_IN_CACHE // x.shape[1])
     stride = step * (_VALUES_PER_THREAD // _VALUES_IN_CACHE)
+    # NumPy is slow along short rows, so where a value's place alone matters, rows are joined.
+    joined = (
+        slots is None
+        and not fit.step.is_rowwise
+        and x.shape[1] > 1
+        and x.flags.c_contiguous
+        and y.flags.c_contiguous
+    )
 
     @np.errstate(all="ignore")
     def work(start: int) -> None:
+        if joined:
+            for source, target in zip(
+                *(values.widened(each[start : start + stride]) for each in (x, y)), strict=True
+            ):
+                cells = np.tile(first, source.shape[1] // x.shape[1])
+                target[:] = fit.compute(source.astype(np.float64, copy=False), cells, inverse, notices)
+            return
         for at in range(start, min(start + stride, len(x)), step):
             cell = first if slots is None else slots[at : at + step, None] + first
             y[at : at + step] = fit.compute(

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from scalers.errors import DataError
 from scalers.parquet import thrift
-from scalers.parquet.format import ENCRYPTED_MAGIC, MAGIC, ColumnChunk, ColumnMetaData, FileMetaData, RowGroup
+from scalers.parquet.format import ENCRYPTED_MAGIC, MAGIC, FileMetaData, RowGroup
 from scalers.parquet.schema import Schema, read_schema
+from scalers.parquet.shapes import CHUNK, encrypted, match_chunk
 from scalers.parquet.thrift import Damaged, Struct, get_int, unzigzag
 
 TRAILER = 8
@@ -20,35 +21,7 @@ MOST_ROWS_IN_GROUP = (1 << 31) - 1
 RawChunk = tuple[bytes, bytes, bytes, bytes, bytes | None]
 
 
-def _usual_chunk() -> re.Pattern[bytes]:
-    """A top-level column's ColumnChunk as the common writers lay it out.
-
-    Matching is five times as fast as walking the fields, which anything else falls back to. Each
-    choice is settled by one header byte: the distance from the last field id, then the type.
-    """
-    number = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
-    text = b"(?:%s)" % b"|".join(
-        rb"\x%02x.{%d}" % (size, size) for size in (8, 4, *range(4), 5, 6, 7, *range(9, 65))
-    )
-    integer = rb"[\x15\x16\x25\x26\x36\x46\x56]" + number
-    few_numbers = rb"[\x19\x29\x39](?:\x06|\x16%s|\x26%s%s)" % (number, number, number)
-    flat_struct = rb"[\x1c\x2c\x3c\x4c\x5c\x7c](?:[\x18\x28\x38\x58]%s|%s|[\x11\x12\x21\x22]|%s)*\x00" % (
-        text,
-        integer,
-        few_numbers,
-    )
-    page_counts = b"|".join(
-        rb"\x%xc(?:\x15[\x00-\x7f]\x15[\x00-\x7f]\x15%s\x00){%d}" % (n, number, n) for n in (1, 2, 3)
-    )
-    encodings = b"|".join(rb"\x%x5[\x00-\x7f]{%d}" % (n, n) for n in range(1, 6))
-    pattern = (
-        rb"(\x26N\x1c\x15N\x19(?:%s)\x19\x18%s\x15N\x16(N)\x16N\x16(N)\x26(N)(?:\x26(N)|(?![\x15\x16\x25\x26]))"
-        rb"(?:%s|[\x19\x29\x49](?:%s)|%s)*\x00(?:%s)*\x00)"
-    ).replace(b"N", number)
-    return re.compile(pattern % (encodings, text, flat_struct, page_counts, integer, integer), re.DOTALL)
-
-
-_match_usual_chunk = _usual_chunk().match
+_LOCATION = tuple(CHUNK.groupindex[name] for name in ("values", "size", "data_page", "dictionary_page"))
 _recent_lists: deque[bytes] = deque(maxlen=12)
 
 
@@ -75,7 +48,7 @@ class Footer:
         self.fields, _ = thrift.read_struct(data, 0, skippers)
         self.fields.pop(FileMetaData.ROW_GROUPS, None)
         if FileMetaData.ENCRYPTION_ALGORITHM in self.fields:
-            raise _encrypted()
+            raise encrypted()
         self.schema: Schema = read_schema(
             self.fields.get(FileMetaData.SCHEMA), self.fields.get(FileMetaData.KEY_VALUES)
         )
@@ -112,10 +85,9 @@ class Footer:
         def read_chunks(data: bytes, at: int) -> int:
             count, _, at = thrift.read_list_header(data, at)
             for _ in range(count):
-                usual = _match_usual_chunk(data, at)
-                chunk: RawChunk = usual.groups() if usual else read_any_chunk(data, at)  # type: ignore[assignment]
-                chunks.append(chunk)
-                at += len(chunk[0])
+                found, end = match_chunk(data, at)
+                chunks.append((data[at:end], *found.group(*_LOCATION)))  # type: ignore[arg-type]
+                at = end
             return at
 
         for _ in range(count):
@@ -132,7 +104,7 @@ class Footer:
 def footer_size(tail: bytes, file_size: int) -> int:
     """The size of the footer and its trailer, from the file's last bytes."""
     if tail.endswith(ENCRYPTED_MAGIC):
-        raise _encrypted()
+        raise encrypted()
     if not tail.endswith(MAGIC) or file_size < len(MAGIC) + TRAILER:
         raise DataError(
             "the file is not Parquet, or is cut short" if file_size else "the file is empty",
@@ -155,19 +127,6 @@ def parse_file(data: bytes | memoryview) -> Footer:
     return Footer(bytes(data[data_end:-TRAILER]), data_end)
 
 
-def read_any_chunk(data: bytes, at: int) -> RawChunk:
-    fields, end = thrift.read_struct(data, at)
-    if ColumnChunk.CRYPTO_METADATA in fields:
-        raise _encrypted()
-    if thrift.get_bytes(fields, ColumnChunk.FILE_PATH):
-        raise DataError("its footer points into other files", "give the data files, not a summary of them")
-    meta = thrift.get_struct(fields, ColumnChunk.META_DATA)
-    required = (ColumnMetaData.NUM_VALUES, ColumnMetaData.COMPRESSED_SIZE, ColumnMetaData.DATA_PAGE_OFFSET)
-    values, size, start = (thrift.zigzag(get_int(meta, number)) for number in required)
-    dictionary = get_int(meta, ColumnMetaData.DICTIONARY_PAGE_OFFSET, 0)
-    return data[at:end], values, size, start, thrift.zigzag(dictionary)
-
-
 def _skip_shared_list(data: bytes, at: int) -> int:
     """Skip a list that the files of a dataset tend to share, such as their schema."""
     for known in tuple(_recent_lists):
@@ -177,7 +136,3 @@ def _skip_shared_list(data: bytes, at: int) -> int:
     if end < len(data):
         _recent_lists.appendleft(data[at:end])
     return end
-
-
-def _encrypted() -> DataError:
-    return DataError("the file is encrypted", "write a decrypted copy, and scale that")

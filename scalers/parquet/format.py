@@ -38,7 +38,7 @@ class ColumnMetaData:
 
 
 class Statistics:
-    NULL_COUNT, MAX_VALUE, MIN_VALUE, IS_MAX_EXACT, IS_MIN_EXACT = 3, 5, 6, 7, 8
+    NULL_COUNT = 3
 
 
 class OffsetIndex:
@@ -55,18 +55,6 @@ class BloomFilterHeader:
 
 class PageHeader:
     TYPE, UNCOMPRESSED_SIZE, COMPRESSED_SIZE, CRC, DATA, INDEX, DICTIONARY, DATA_V2 = range(1, 9)
-
-
-class DataPageHeader:
-    NUM_VALUES, ENCODING, DEFINITION_ENCODING, STATISTICS = 1, 2, 3, 5
-
-
-class DataPageHeaderV2:
-    NUM_NULLS, ENCODING, DEFINITION_LENGTH, REPETITION_LENGTH, IS_COMPRESSED, STATISTICS = 2, 4, 5, 6, 7, 8
-
-
-class DictionaryPageHeader:
-    NUM_VALUES, ENCODING, IS_SORTED = 1, 2, 3
 
 
 class PageType:

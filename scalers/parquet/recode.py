@@ -1,6 +1,7 @@
 """The recode route: PyArrow decodes chunks to columns, and encodes columns to chunks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,10 @@ import pyarrow as pa
 from scalers.errors import DataError, first_line
 from scalers.parquet import thrift
 from scalers.parquet.annotations import Change
-from scalers.parquet.chunk import Chunk, ReadRanges, fetch, statistics
+from scalers.parquet.chunk import Chunk, Original, ReadRanges, fetch, statistics
 from scalers.parquet.footer import Footer, Group, parse_file
 from scalers.parquet.format import Codec, ColumnChunk, ColumnMetaData, FileMetaData, SchemaElement
-from scalers.parquet.pages import CODECS, LEVELS, Buffer, Compressor
+from scalers.parquet.pages import CODECS, LEVELS, Buffer, compressor
 from scalers.parquet.schema import Column
 from scalers.parquet.splice import Splicer
 from scalers.parquet.thrift import Damaged, get_int
@@ -30,7 +31,7 @@ class Rewritten(NamedTuple):
 
     change: Change
     values: pl.Series
-    source: Chunk
+    source: Original
 
 
 def decode(
@@ -118,19 +119,10 @@ def encode(columns: Sequence[Rewritten]) -> list[Chunk]:
     chunks = []
     for (change, _, source), raw, bound in zip(columns, footer.groups[0].chunks, bounds, strict=True):
         encoded = Chunk.of(footer, raw)
-        path = [change.name.encode(), *([b"list", b"element"] if change.vector else [])]
-        encoded.meta[ColumnMetaData.PATH] = thrift.listing(
-            thrift.BINARY, [thrift.binary(part)[1] for part in path]
-        )
+        encoded.meta[ColumnMetaData.PATH] = thrift.texts(change.name, *["list", "element"] * change.vector)
         encoded.meta[ColumnMetaData.STATISTICS] = bound
-        chunk = Chunk(
-            {},
-            encoded.meta,
-            encoded.start,
-            encoded.size,
-            [file[encoded.start : encoded.start + encoded.size]],
-        )
-        if source.has_offset_index and encoded.has_offset_index:
+        chunk = replace(encoded, fields={}, data=[file[encoded.start : encoded.start + encoded.size]])
+        if source.has_offset_index and ColumnChunk.OFFSET_INDEX_OFFSET in encoded.fields:
             at = get_int(encoded.fields, ColumnChunk.OFFSET_INDEX_OFFSET)
             chunk.offset_index, _ = thrift.read_struct(
                 bytes(file[at : at + get_int(encoded.fields, ColumnChunk.OFFSET_INDEX_LENGTH)])
@@ -154,7 +146,7 @@ def _series(values: pa.ChunkedArray, column: Column) -> pl.Series:
     return series
 
 
-def _codec(source: Chunk, values: np.ndarray) -> int:
+def _codec(source: Original, values: np.ndarray) -> int:
     codec = Codec.LZ4_RAW if source.codec == Codec.HADOOP_LZ4 else source.codec
     if codec not in CODECS:
         return Codec.UNCOMPRESSED
@@ -163,6 +155,7 @@ def _codec(source: Chunk, values: np.ndarray) -> int:
         0, max(len(values) - _SAMPLED_VALUES, 0), min(4, -(-len(values) // _SAMPLED_VALUES))
     ).astype(int)
     samples = [values[start : start + _SAMPLED_VALUES].view(np.uint8) for start in starts]
-    compressor = Compressor(codec)
-    gains = any(len(compressor.compress(sample)) < len(sample) * _WORTH_COMPRESSING for sample in samples)
+    gains = any(
+        len(compressor(codec).compress(sample)) < len(sample) * _WORTH_COMPRESSING for sample in samples
+    )
     return codec if gains else Codec.UNCOMPRESSED

@@ -10,39 +10,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalers.parquet import thrift
-from scalers.parquet.chunk import Chunk, statistics
+from scalers.parquet.chunk import Chunk, Original, statistics
 from scalers.parquet.format import (
     MAGIC,
     Codec,
     ColumnMetaData,
-    DataPageHeader,
-    DataPageHeaderV2,
-    DictionaryPageHeader,
     Encoding,
     OffsetIndex,
-    PageHeader,
     PageLocation,
     PageType,
     SchemaElement,
-    Statistics,
     Type,
 )
-from scalers.parquet.pages import CODECS, DETAILS, Buffer, Compressor, Page, checksum, read_pages
+from scalers.parquet.pages import CODECS, Buffer, Compressor, Page, checksum, compressor, read_pages
 from scalers.parquet.schema import Column
 from scalers.parquet.thrift import Damaged, Struct, get_int
 from scalers.stats.ragged import Array
 from scalers.stats.values import unscale_decimal
 
-PHYSICAL = {"float32": Type.FLOAT, "float64": Type.DOUBLE}
+PHYSICAL = {"float32": (Type.FLOAT, 4), "float64": (Type.DOUBLE, 8)}
 
 _STORED = {Type.INT32: "<i4", Type.INT64: "<i8", Type.FLOAT: "<f4", Type.DOUBLE: "<f8"}
 _INDICES = (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
-_STALE = {
-    PageType.DATA: DataPageHeader.STATISTICS,
-    PageType.DATA_V2: DataPageHeaderV2.STATISTICS,
-    PageType.DICTIONARY: DictionaryPageHeader.IS_SORTED,
-}
-_CARRIED = (ColumnMetaData.ENCODINGS, ColumnMetaData.NUM_VALUES, ColumnMetaData.ENCODING_STATS)
 # Output this close to the source's size is not worth the time that compressing takes.
 _NEAR_ENOUGH = 1.05
 
@@ -85,10 +74,10 @@ class Stored(NamedTuple):
 
 
 def repage(
-    source: Chunk,
+    source: Original,
     data: bytes,
     stored: Stored,
-    name: bytes,
+    name: str,
     dtype: str,
     function: Callable[[Array], Array | None],
 ) -> Chunk | None:
@@ -98,80 +87,84 @@ def repage(
     """
     if source.codec != Codec.UNCOMPRESSED and source.codec not in CODECS:
         return None
-    pages = list(read_pages(data, get_int(source.meta, ColumnMetaData.NUM_VALUES)))
-    holds = [_holds_values(page, stored) for page in pages]
-    if not pages or None in holds:
-        return None
-    if sum(page.raw_size for page in pages) > 2 * get_int(
-        source.meta, ColumnMetaData.UNCOMPRESSED_SIZE
-    ) + len(data):
+    pages = list(read_pages(data, source.values))
+    in_values = in_indices = 0
+    for page in pages:
+        if not _is_understood(page, stored):
+            return None
+        if _holds_values(page):
+            in_values += page.raw_size
+        else:
+            in_indices += page.raw_size
+    if in_values + in_indices > 2 * source.raw_size + len(data):
         raise Damaged("pages are larger than their column chunk")
+    if not pages:
+        return None
 
-    in_values = sum(page.raw_size for page, plain in zip(pages, holds, strict=True) if plain)
-    in_indices = sum(page.raw_size for page in pages) - in_values
-    in_values = in_values * np.dtype(dtype).itemsize // stored.dtype.itemsize
+    physical, size = PHYSICAL[dtype]
+    in_values = in_values * size // stored.dtype.itemsize
     bare = in_values > in_indices and in_values + in_indices <= len(data) * _NEAR_ENOUGH
     codec = Codec.UNCOMPRESSED if bare else source.codec
-    reader, writer = Compressor(source.codec), Compressor(codec)
-
-    output = _Output()
-    bounds = []
-    for page, plain in zip(pages, holds, strict=True):
-        page.details.pop(_STALE[page.kind], None)
-        if not plain and codec == source.codec:
-            output.add(page, [page.body], page.raw_size, changed=False)
+    reader, writer = compressor(source.codec), compressor(codec)
+    output, lows, highs = _Output(), [], []
+    for page in pages:
+        holds_values = _holds_values(page)
+        if not holds_values and codec == source.codec:
+            output.add(
+                page,
+                page.header(page.raw_size, len(page.body), page.crc, page.compressed),
+                [page.body],
+                page.raw_size,
+            )
             continue
-        levels, payload = _open(page, reader, stored.optional and plain is True)
-        if plain:
-            mapped = function(_numbers(page, payload, stored))
-            if mapped is None:
+        levels, payload = _open(page, reader, stored.optional and holds_values)
+        if holds_values:
+            if (mapped := function(_numbers(page, payload, stored))) is None:
                 return None
             if len(mapped):
-                bounds += [mapped.min(), mapped.max()]
-            payload = mapped.view(np.uint8).data
-        output.add(page, _close(page, levels, payload, writer), len(levels) + len(payload), changed=True)
+                lows.append(np.minimum.reduce(mapped))
+                highs.append(np.maximum.reduce(mapped))
+            payload = mapped.data.cast("B") if len(mapped) else b""
+        body, raw_size = _close(page, levels, payload, writer), len(levels) + len(payload)
+        crc = None if page.crc is None else checksum(*body)
+        output.add(page, page.header(raw_size, sum(map(len, body)), crc, bool(writer)), body, raw_size)
 
-    known = thrift.get_struct(source.meta, ColumnMetaData.STATISTICS)
-    nulls = get_int(known, Statistics.NULL_COUNT, -1) if stored.optional else 0
-    ends = np.array(bounds or [np.nan], dtype)
+    low, high = (lows[0], highs[0]) if len(lows) == 1 else (np.min(lows or np.nan), np.max(highs or np.nan))
     # A dictionary may hold values that no row uses, so its bounds are safe but not sure to be met.
     exact = pages[0].kind != PageType.DICTIONARY
-    meta = {number: source.meta[number] for number in _CARRIED if number in source.meta}
-    meta[ColumnMetaData.TYPE] = thrift.i32(PHYSICAL[dtype])
-    meta[ColumnMetaData.PATH] = thrift.listing(thrift.BINARY, [thrift.binary(name)[1]])
-    meta[ColumnMetaData.CODEC] = thrift.i32(codec)
-    meta[ColumnMetaData.STATISTICS] = statistics(ends.min(), ends.max(), nulls if nulls >= 0 else None, exact)
+    meta = {
+        ColumnMetaData.TYPE: thrift.i32(physical),
+        ColumnMetaData.ENCODINGS: (thrift.LIST, source.encodings),
+        ColumnMetaData.PATH: thrift.texts(name),
+        ColumnMetaData.CODEC: thrift.i32(codec),
+        ColumnMetaData.NUM_VALUES: thrift.i64(source.values),
+        ColumnMetaData.STATISTICS: statistics(low, high, source.nulls if stored.optional else 0, exact),
+    }
+    if source.page_counts:
+        meta[ColumnMetaData.ENCODING_STATS] = (thrift.LIST, source.page_counts)
     return output.chunk(meta, source.has_offset_index)
 
 
-def _holds_values(page: Page, stored: Stored) -> bool | None:
-    """True for a page of plain values, False for one of dictionary indices, else None."""
-    if page.kind == PageType.DICTIONARY:
-        return get_int(page.details, DictionaryPageHeader.ENCODING) in (Encoding.PLAIN, *_INDICES) or None
-    if page.kind not in DETAILS:
-        return None
-    v2 = page.kind == PageType.DATA_V2
-    encoding = get_int(page.details, DataPageHeaderV2.ENCODING if v2 else DataPageHeader.ENCODING)
-    if encoding in _INDICES:
-        return False
-    sized_levels = (
-        v2 or not stored.optional or get_int(page.details, DataPageHeader.DEFINITION_ENCODING) == Encoding.RLE
-    )
-    return (encoding == Encoding.PLAIN and sized_levels) or None
+def _holds_values(page: Page) -> bool:
+    return page.kind == PageType.DICTIONARY or page.encoding == Encoding.PLAIN
+
+
+def _is_understood(page: Page, stored: Stored) -> bool:
+    """Whether it holds dictionary indices, or plain values whose start can be found."""
+    if page.encoding != Encoding.PLAIN:
+        return page.encoding in _INDICES
+    return page.kind != PageType.DATA or not stored.optional or page.level_encoding == Encoding.RLE
 
 
 def _open(page: Page, reader: Compressor, has_levels: bool) -> tuple[Buffer, Buffer]:
     """A page's levels and what follows them, both uncompressed."""
     page.verify()
     if page.kind == PageType.DATA_V2:
-        split = get_int(page.details, DataPageHeaderV2.DEFINITION_LENGTH) + get_int(
-            page.details, DataPageHeaderV2.REPETITION_LENGTH
-        )
+        split = page.level_bytes
         if not 0 <= split <= min(len(page.body), page.raw_size):
             raise Damaged("a page's levels are larger than the page")
-        if page.details.get(DataPageHeaderV2.IS_COMPRESSED, (thrift.TRUE,))[0] == thrift.FALSE:
-            return page.body[:split], page.body[split:]
-        return page.body[:split], reader.decompress(page.body[split:], page.raw_size - split)
+        rest = page.body[split:]
+        return page.body[:split], reader.decompress(rest, page.raw_size - split) if page.compressed else rest
     raw = reader.decompress(page.body, page.raw_size)
     split = 4 + int.from_bytes(raw[:4], "little") if has_levels and page.kind == PageType.DATA else 0
     if split > len(raw):
@@ -180,10 +173,8 @@ def _open(page: Page, reader: Compressor, has_levels: bool) -> tuple[Buffer, Buf
 
 
 def _numbers(page: Page, payload: Buffer, stored: Stored) -> Array:
-    count, size = page.values, stored.dtype.itemsize
-    if page.kind == PageType.DATA_V2:
-        count -= get_int(page.details, DataPageHeaderV2.NUM_NULLS)
-    elif page.kind == PageType.DATA and stored.optional:
+    count, size = page.values - page.nulls, stored.dtype.itemsize
+    if page.kind == PageType.DATA and stored.optional:
         count = min(count, len(payload) // size)  # only the levels know how many are null
     if not 0 <= count * size <= len(payload):
         raise Damaged("a page holds fewer values than its header says")
@@ -191,11 +182,8 @@ def _numbers(page: Page, payload: Buffer, stored: Stored) -> Array:
 
 
 def _close(page: Page, levels: Buffer, payload: Buffer, writer: Compressor) -> list[Buffer]:
-    if page.kind == PageType.DATA_V2:
-        page.details[DataPageHeaderV2.IS_COMPRESSED] = (thrift.TRUE if writer else thrift.FALSE, b"")
+    if page.kind == PageType.DATA_V2 or not writer:
         return [levels, writer.compress(payload)]
-    if not writer:
-        return [levels, payload]
     return [writer.compress(b"".join((levels, payload)) if len(levels) else payload)]
 
 
@@ -207,29 +195,21 @@ class _Output:
         self.locations: list[tuple[int, int, int]] = []
         self.size = self.raw_size = self.rows = 0
 
-    def add(self, page: Page, body: list[Buffer], raw_size: int, changed: bool) -> None:
-        size, header = sum(map(len, body)), page.header
-        header[DETAILS[page.kind]] = thrift.struct(page.details)
-        if changed:
-            header[PageHeader.UNCOMPRESSED_SIZE] = thrift.i32(raw_size)
-            header[PageHeader.COMPRESSED_SIZE] = thrift.i32(size)
-            if PageHeader.CRC in header:
-                header[PageHeader.CRC] = thrift.i32(checksum(*body))
-        written = thrift.write_struct(header)
+    def add(self, page: Page, header: bytes, body: list[Buffer], raw_size: int) -> None:
+        size = len(header) + sum(map(len, body))
         if page.kind != PageType.DICTIONARY:
-            self.locations.append((len(MAGIC) + self.size, len(written) + size, self.rows))
+            self.locations.append((len(MAGIC) + self.size, size, self.rows))
             self.rows += page.values
-        self.parts += [written, *body]
-        self.size += len(written) + size
-        self.raw_size += len(written) + raw_size
+        self.parts += [header, *body]
+        self.size += size
+        self.raw_size += len(header) + raw_size
 
     def chunk(self, meta: Struct, indexed: bool) -> Chunk:
         first_data_page = self.locations[0][0]
-        meta[ColumnMetaData.UNCOMPRESSED_SIZE] = thrift.i64(self.raw_size)
-        meta[ColumnMetaData.DATA_PAGE_OFFSET] = thrift.i64(first_data_page)
+        offsets = {ColumnMetaData.DATA_PAGE_OFFSET: first_data_page}
         if first_data_page > len(MAGIC):
-            meta[ColumnMetaData.DICTIONARY_PAGE_OFFSET] = thrift.i64(len(MAGIC))
-        chunk = Chunk({}, meta, len(MAGIC), self.size, self.parts)
+            offsets[ColumnMetaData.DICTIONARY_PAGE_OFFSET] = len(MAGIC)
+        chunk = Chunk({}, meta, offsets, len(MAGIC), self.size, self.raw_size, self.parts)
         if indexed:
             locations = [
                 {

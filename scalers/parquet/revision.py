@@ -106,7 +106,7 @@ def _elements(change: Change, old: Struct) -> list[Struct]:
         number: value for number, value in old.items() if number not in (*retyped, SchemaElement.LOGICAL_TYPE)
     }
     top |= element(change.name, Repetition.OPTIONAL if change.optional else Repetition.REQUIRED)
-    number = {SchemaElement.TYPE: thrift.i32(PHYSICAL[change.dtype])}
+    number = {SchemaElement.TYPE: thrift.i32(PHYSICAL[change.dtype][0])}
     if not change.vector:
         return [top | number]
     one_child = {SchemaElement.NUM_CHILDREN: thrift.i32(1)}

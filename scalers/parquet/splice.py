@@ -18,11 +18,6 @@ from scalers.parquet.format import (
 from scalers.parquet.pages import Buffer
 from scalers.parquet.thrift import Struct, get_int
 
-_PAGE_OFFSETS = (
-    ColumnMetaData.DATA_PAGE_OFFSET,
-    ColumnMetaData.INDEX_PAGE_OFFSET,
-    ColumnMetaData.DICTIONARY_PAGE_OFFSET,
-)
 _BLOOM_FILTER = (ColumnMetaData.BLOOM_FILTER_OFFSET, ColumnMetaData.BLOOM_FILTER_LENGTH)
 _COLUMN_INDEX = (ColumnChunk.COLUMN_INDEX_OFFSET, ColumnChunk.COLUMN_INDEX_LENGTH)
 _OFFSET_INDEX = (ColumnChunk.OFFSET_INDEX_OFFSET, ColumnChunk.OFFSET_INDEX_LENGTH)
@@ -59,7 +54,7 @@ class Splicer:
         first, raw_size = self.position, 0
         columns: list[bytes] = []
         for chunk in chunks:
-            raw_size += get_int(chunk.meta, ColumnMetaData.UNCOMPRESSED_SIZE)
+            raw_size += chunk.raw_size
             self._add_chunk(chunk, columns)
         totals = {
             RowGroup.NUM_ROWS: thrift.i64(rows),
@@ -97,12 +92,14 @@ class Splicer:
     def _add_chunk(self, chunk: Chunk, columns: list[bytes]) -> None:
         shift, meta = self.position - chunk.start, chunk.meta
         for data in chunk.data:
-            self._put(data)
+            self._write(data)
         chunk.data = ()
+        self.position += chunk.size
         self.chunk_sizes.append(chunk.size)
-        for number in _PAGE_OFFSETS:
-            if (offset := get_int(meta, number, 0)) > 0:
+        for number, offset in chunk.pages.items():
+            if offset > 0:
                 meta[number] = thrift.i64(offset + shift if chunk.size else self.position)
+        meta[ColumnMetaData.UNCOMPRESSED_SIZE] = thrift.i64(chunk.raw_size)
         meta[ColumnMetaData.COMPRESSED_SIZE] = thrift.i64(chunk.size)
         chunk.fields[ColumnChunk.FILE_OFFSET] = thrift.i64(0)
         sources = {}

@@ -5,6 +5,7 @@ little, and fields that this code has never heard of are written back as they ca
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT, UUID = range(1, 14)
@@ -139,12 +140,14 @@ def varint(value: int) -> bytes:
     return bytes(out)
 
 
+@lru_cache(maxsize=4096)
 def zigzag(value: int) -> bytes:
     return varint(value << 1 if value >= 0 else ~(value << 1))
 
 
+@lru_cache(maxsize=4096)
 def unzigzag(raw: bytes) -> int:
-    value = raw[0] if len(raw) == 1 else read_varint(raw, 0)[0]
+    value = read_varint(raw, 0)[0]
     return (value >> 1) ^ -(value & 1)
 
 
@@ -185,12 +188,18 @@ def get_structs(fields: Struct, number: int) -> list[Struct]:
     return items
 
 
+@lru_cache(maxsize=64)
 def i32(value: int) -> Field:
     return I32, zigzag(value)
 
 
 def i64(value: int) -> Field:
     return I64, zigzag(value)
+
+
+@lru_cache(maxsize=4096)
+def texts(*items: str) -> Field:
+    return listing(BINARY, [binary(item.encode())[1] for item in items])
 
 
 def binary(value: bytes) -> Field:

@@ -52,7 +52,7 @@ class Batch:
         self.budgets = {}
         for view, columns in wanted.items():
             features = sum(widths.get(name, 1) for name in columns)
-            refuse_too_many(view, len(self.groups[view.by].offsets) - 1, features)
+            refuse_too_many(view, self.groups[view.by].count, features)
             summarised = sum(widths.get(name, 1) for name, summary in columns.items() if summary)
             self.budgets[view] = SUMMARY_POINTS // max(summarised, 1)
 
@@ -94,7 +94,7 @@ class Batch:
     ) -> Found:
         groups, weights = self.groups[view.by], self.weights[view.by]
         summarised = self.wanted[view]
-        found = Found([features[i] for i in chosen], moments.empty(len(chosen), len(groups.offsets) - 1))
+        found = Found([features[i] for i in chosen], moments.empty(len(chosen), groups.count))
         done = np.zeros(len(chosen), bool)
         if not view.by and all((view, i) in known for i in chosen):
             by_group = [known[view, i] for i in chosen]
@@ -111,8 +111,7 @@ class Batch:
             column = moments.finite(groups.arrange(x), groups.offsets, weights)
             if not done[at]:
                 found.moments[:, at] = moments.of_groups(column)
-            wanted = summarised[found.features[at].column]
-            return Summary.of(column, self.budgets[view]) if wanted else None
+            return Summary.of(column, self.budgets[view]) if summarised[found.features[at].column] else None
 
         rest = [at for at, f in enumerate(found.features) if summarised[f.column] or not done[at]]
         for at, summary in zip(rest, spread(finish, rest, self.rows >= _WORTH_THREADS), strict=True):

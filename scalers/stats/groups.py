@@ -5,6 +5,7 @@ A frame of keys names its columns by position, since Polars reads some names as 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -17,25 +18,55 @@ NO_KEYS = pl.DataFrame()
 
 @dataclass(frozen=True)
 class Groups:
-    """A batch's rows by group: `order` lists them group after group, with the keys sorted."""
+    """A batch's distinct keys, sorted, and each row's place among them. With no keys, one group."""
 
     keys: pl.DataFrame
-    offsets: Array
-    order: Array | None
+    ids: Array | None
+    rows: int
 
     @staticmethod
     def of(columns: Sequence[pl.Series], rows: int) -> "Groups":
         if not columns:
-            return Groups(NO_KEYS, np.array([0, rows]), None)
+            return Groups(NO_KEYS, None, rows)
         keys = key_frame(columns)
-        members = keys.lazy().with_row_index("rows").group_by(keys.columns).agg("rows")
-        grouped = members.sort(keys.columns).collect(engine="in-memory")
-        offsets = offsets_of(grouped["rows"].list.len().to_numpy())
-        order = grouped["rows"].explode().to_numpy().astype(np.intp)
-        return Groups(grouped.drop("rows"), offsets, order)
+        if keys.dtypes == [pl.Int64] and not keys[:, 0].has_nulls():
+            numbers = keys[:, 0].to_numpy()
+            low = int(numbers.min())
+            if int(numbers.max()) - low < rows:  # dense integers need no hashing
+                numbers = numbers - low
+                present = np.bincount(numbers) > 0
+                ranks = (present.cumsum() - 1).astype(np.min_scalar_type(np.count_nonzero(present)))
+                return Groups(
+                    key_frame([pl.Series(np.flatnonzero(present) + low)]), ranks.take(numbers), rows
+                )
+        distinct = keys.unique().sort(keys.columns)
+        ids = _rows_in(distinct.with_row_index("row"), keys)
+        return Groups(distinct, ids.astype(np.min_scalar_type(distinct.height)), rows)
+
+    @property
+    def count(self) -> int:
+        return max(self.keys.height, 1)
+
+    @cached_property
+    def offsets(self) -> Array:
+        return offsets_of(
+            np.array([self.rows]) if self.ids is None else np.bincount(self.ids, minlength=self.count)
+        )
 
     def arrange(self, values: Array) -> Array:
-        return values if self.order is None else values.take(self.order, mode="wrap")
+        """The values group after group."""
+        return values if self.ids is None else values.take(self._order, mode="wrap")
+
+    @cached_property
+    def _order(self) -> Array:
+        assert self.ids is not None
+        # NumPy sorts 16 bits by radix, so wider ids are sorted a half at a time.
+        order = self.ids.astype(np.uint16).argsort(kind="stable")
+        return (
+            order
+            if self.ids.itemsize <= 2
+            else order[(self.ids[order] >> 16).astype(np.uint16).argsort(kind="stable")]
+        )
 
 
 def key_frame(columns: Sequence[pl.Series]) -> pl.DataFrame:

@@ -5,18 +5,21 @@ sum of squares, which would overflow at 1e154. `residual` is what rounding took 
 it, merging the parts of a column such as 1e9 ± 1 would cost the standard deviation seven digits.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from scalers.stats.ragged import Array, offsets_of
+from scalers.stats.ragged import Array
+from scalers.stats.values import widened
 
 FIELDS = ("count", "infinite", "min", "max", "mean", "residual", "std")
 COUNT, INFINITE, MIN, MAX, MEAN, RESIDUAL, STD = range(len(FIELDS))
 
 _SAFE_TO_SQUARE = (1e-140, 1e140)
 _SAFE_MEAN_TO_STD = 1e3
+_SAFE_SHIFT_TO_STD = 16
 
 
 class Finite(NamedTuple):
@@ -40,23 +43,52 @@ def of_frame(frame: pl.DataFrame) -> tuple[Array, Array]:
 
     The others hold NaN or inf, or values too large, small or close together: see `of_groups`.
     """
-    each = pl.all()
-    query = frame.rechunk().lazy().cast({pl.Float32: pl.Float64})
-    query = query.select(
-        each.min().name.prefix("min"),
-        each.max().name.prefix("max"),
-        each.mean().name.prefix("mean"),
-        each.std(ddof=0).name.prefix("std"),
-    )
+    frame = frame.rechunk()
+    frame.columns = [str(position) for position in range(frame.width)]
+    query = frame.lazy().select(_aggregations(tuple(dtype == pl.Float32 for dtype in frame.dtypes)))
     # One chunk on the in-memory engine gives the same bits on any number of threads.
     row = query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none()).row(0)
     moments = empty(frame.width)
     moments[COUNT] = frame.height - np.array(frame.null_count().row(0))
-    moments[[MIN, MAX, MEAN, STD]] = np.array(row, np.float64).reshape(4, -1)
+    moments[[MIN, MAX, MEAN, STD]] = np.array(row, np.float64).reshape(-1, 4).T
     trusted = np.isfinite(moments).all(axis=0)
     moments = _settle(moments)
     narrow = (np.abs(moments[MEAN]) / _SAFE_MEAN_TO_STD > moments[STD]) & (moments[MIN] < moments[MAX])
     return moments, trusted & ~narrow & ~_extreme(moments[MIN], moments[MAX])
+
+
+@lru_cache(maxsize=16)
+def _aggregations(narrow: tuple[bool, ...]) -> list[pl.Expr]:
+    """Column after column, so that each is still in cache for its later aggregations."""
+    aggregations = []
+    for position, is_float32 in enumerate(narrow):
+        column = pl.col(str(position))
+        wide = column.cast(pl.Float64) if is_float32 else column
+        aggregations += [column.min(), column.max(), wide.mean(), wide.std(ddof=0)]
+    return [aggregation.alias(str(at)) for at, aggregation in enumerate(aggregations)]
+
+
+@np.errstate(all="ignore")
+def of_matrix(matrix: Array) -> Array | None:
+    """The moments of each column of a row-major matrix, with no transposing. None if it needs care.
+
+    Several rows are laid side by side, since NumPy is slow along short ones.
+    """
+    rows, width = matrix.shape
+    pivot = matrix[:: max(1, rows // 64)].mean(axis=0, dtype=np.float64)
+    parts = []
+    for block in widened(matrix):
+        deviation = block - np.tile(pivot, block.shape[1] // width)
+        sums = (deviation.sum(axis=0), np.einsum("ij,ij->j", deviation, deviation))
+        parts.append(np.array([block.min(axis=0), block.max(axis=0), *sums]).reshape(4, -1, width))
+    lows, highs, first, second = np.concatenate(parts, axis=1).transpose(0, 2, 1).copy()
+    shift = first.sum(axis=1) / rows
+    moments = empty(width)
+    moments[COUNT], moments[MIN], moments[MAX] = rows, lows.min(axis=1), highs.max(axis=1)
+    moments[MEAN:] = *_add_exactly(pivot, shift), np.sqrt(np.abs(second.sum(axis=1) / rows - shift**2))
+    near = (np.abs(shift) <= _SAFE_SHIFT_TO_STD * moments[STD]) | (moments[MIN] == moments[MAX])
+    usable = np.isfinite(moments).all() and near.all() and not _extreme(moments[MIN], moments[MAX]).any()
+    return _settle(moments) if usable else None
 
 
 def finite(values: Array, offsets: Array, weights: Array | None) -> Finite:
@@ -72,41 +104,43 @@ def finite(values: Array, offsets: Array, weights: Array | None) -> Finite:
 
 
 def of_groups(column: Finite) -> Array:
-    """The moments of each group, in two passes over values that lie side by side.
+    """The moments of each group, from the deviations of values that lie side by side.
 
     For groups this is three times as fast as Polars' `group_by`, once its order is fixed.
     """
     sizes = np.diff(column.offsets)
     moments = empty(len(sizes))
     moments[INFINITE] = column.infinite
-    filled = np.flatnonzero(sizes)
-    if not len(filled):
-        return moments
-    sizes = sizes[filled]
-    starts = offsets_of(sizes)[:-1]
     x, weights = column.values, column.weights
+    if not len(x):
+        return moments
+    filled = slice(None) if sizes.all() else np.flatnonzero(sizes)
+    sizes, starts = sizes[filled], column.offsets[:-1][filled]
+    count = sizes if weights is None else np.add.reduceat(weights, starts)
 
-    def total(terms: Array) -> Array:
-        return np.add.reduceat(terms if weights is None else terms * weights, starts)
+    def average(terms: Array) -> Array:
+        return np.asarray(np.add.reduceat(terms if weights is None else terms * weights, starts) / count)
+
+    def around(pivot: Array) -> tuple[Array, Array]:
+        deviation = np.repeat(pivot, sizes)
+        shift = average(np.subtract(x, deviation, out=deviation))
+        return shift, average(np.square(deviation, out=deviation)) - shift**2
 
     low = np.minimum.reduceat(x, starts).astype(np.float64)
     high = np.maximum.reduceat(x, starts).astype(np.float64)
-    x, unit = x.astype(np.float64, copy=False), np.ones(1)
+    unit = None
     if _extreme(low, high).any():
         unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])  # a power of two divides exactly
         x = x / np.repeat(unit, sizes)
-    count = sizes if weights is None else np.add.reduceat(weights, starts)
-    rough = total(x) / count
-    deviation = np.repeat(rough, sizes)
-    np.subtract(x, deviation, out=deviation)
-    shift = total(deviation) / count
-    variance = total(np.square(deviation, out=deviation)) / count - shift**2
-    mean, residual = _add_exactly(rough, shift)
-    std = np.sqrt(np.maximum(variance, 0))
-    found = (count, low, high, mean * unit, residual * unit, std * unit)
-    for field, values in zip((COUNT, MIN, MAX, MEAN, RESIDUAL, STD), found, strict=True):
-        moments[field, filled] = values
-    return _settle(moments)
+    # Any value of a group lies near enough to its mean, unless it is an outlier.
+    pivot = x[starts].astype(np.float64)
+    shift, variance = around(pivot)
+    if (shift**2 > _SAFE_SHIFT_TO_STD**2 * variance).any():
+        shift, variance = around(pivot := pivot + shift)
+    found = np.array([*_add_exactly(pivot, shift), np.sqrt(np.maximum(variance, 0))])
+    moments[COUNT, filled], moments[MIN, filled], moments[MAX, filled] = count, low, high
+    moments[MEAN:, filled] = found if unit is None else found * unit
+    return moments
 
 
 @np.errstate(all="ignore")
@@ -128,9 +162,11 @@ def combine(parts: Array) -> Array:
     return merged
 
 
-def _add_exactly(large: Array, small: Array) -> tuple[Array, Array]:
-    rounded = large + small
-    return rounded, small - (rounded - large)
+def _add_exactly(a: Array, b: Array) -> tuple[Array, Array]:
+    """A rounded sum, and what rounding took from it (Knuth's two-sum)."""
+    rounded = a + b
+    part = rounded - a
+    return rounded, (a - (rounded - part)) + (b - part)
 
 
 def _extreme(low: Array, high: Array) -> Array:

@@ -1,5 +1,7 @@
 """Columns as NumPy floats. Every interface converts here, so all of them see the same bits."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,9 @@ from scalers.errors import DataError
 from scalers.stats.ragged import Array
 
 _TRANSPOSED_AT_ONCE = 1 << 15
+_SHORT = 1 << 15
+_LONG_ROW = 1 << 8
+_IN_CACHE = 1 << 18
 
 
 def is_vector(dtype: pl.DataType) -> bool:
@@ -34,7 +39,11 @@ def numbers(column: pl.Series) -> Array:
     dtype = column.dtype
     if isinstance(dtype, pl.Decimal):
         return unscale_decimal(column.to_physical().cast(pl.Float64).to_numpy(), dtype.scale)
-    return (column if is_native(dtype) else column.cast(pl.Float64)).to_numpy()
+    if is_native(dtype) and not column.has_nulls():
+        return column.to_numpy()
+    floats = column if dtype == pl.Float32 else column.cast(pl.Float64)
+    # For a long column this is nine times as fast as leaving the nulls to `to_numpy`.
+    return (floats.fill_null(np.nan) if len(column) > _SHORT else floats).to_numpy()
 
 
 def elements(column: pl.Series, name: str, width: int | None = None) -> tuple[pl.Series, int]:
@@ -58,6 +67,18 @@ def elements(column: pl.Series, name: str, width: int | None = None) -> tuple[pl
         positions = pl.Series(np.repeat(present, width).cumsum() - 1)
         flat = flat.gather(positions.set(pl.Series(np.repeat(~present, width)), None))
     return flat, width
+
+
+def widened(matrix: Array) -> Iterator[Array]:
+    """Views of a row-major matrix that fit in cache, each with several of its rows to a row."""
+    rows, width = matrix.shape
+    together = max(1, _LONG_ROW // width)
+    whole = rows - rows % together
+    step = together * max(8, _IN_CACHE // (together * width))
+    for start in range(0, whole, step):
+        yield matrix[start : min(start + step, whole)].reshape(-1, together * width)
+    if whole < rows:
+        yield matrix[whole:]
 
 
 def columns_of(matrix: Array) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from scalers.errors import DataError
 from scalers.parquet.annotations import Change
-from scalers.parquet.chunk import Chunk, fetch
+from scalers.parquet.chunk import Chunk, Original, fetch
 from scalers.parquet.footer import parse_file
 from scalers.parquet.pages import has_checksum
 from scalers.parquet.repage import Stored, repage
@@ -67,10 +67,10 @@ def exercise(data):
             if not isinstance(leaf, int):
                 chunk = (
                     repage(
-                        chunk,
+                        Original.of(raw),
                         body,
                         Stored.of(columns[leaf.source]),
-                        b"x",
+                        "x",
                         "float64",
                         lambda x: x.astype(float),
                     )

@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 import scalers
 from scalers.engine import rewrite
 from scalers.parquet import pages, thrift
-from scalers.parquet.chunk import Chunk
-from scalers.parquet.footer import parse_file, read_any_chunk
+from scalers.parquet.chunk import Chunk, Original
+from scalers.parquet.footer import parse_file
 from scalers.parquet.splice import Splicer
+from tests.fuzz.footers import sample
 from tests.support import examples
 from tests.support.files import read, write
 
@@ -86,6 +87,40 @@ def test_the_dictionary_route_gives_the_bits_of_recoding(
         )
 
 
+def assert_pages_come_back(chunk, values):
+    """Each header is written again with all that the plain Thrift reader saw, but statistics and order."""
+    at = 0
+    for page in pages.read_pages(chunk, values):
+        fields, end = thrift.read_struct(chunk, at)
+        number = max(fields)
+        details = {
+            key: value
+            for key, value in thrift.get_struct(fields, number).items()
+            if key <= {5: 4, 7: 2, 8: 7}[number]
+        }
+        assert page.header(page.raw_size, len(page.body), page.crc, page.compressed) == thrift.write_struct(
+            fields | {number: thrift.struct(details)}
+        )
+        assert page.body == chunk[end : page.end]
+        at = page.end
+    assert at == len(chunk)
+
+
+@given(st.dictionaries(st.integers(20, 40), st.just(thrift.binary(b"new")), min_size=1))
+def test_fields_from_a_later_format_change_nothing_and_are_kept(unknown):
+    data = sample(store_schema=False)
+    raw = (footer := parse_file(data)).groups[0].chunks[0]
+    chunk = Chunk.of(footer, raw)
+    later = thrift.write_struct(chunk.fields | {3: thrift.struct(chunk.meta | unknown)} | unknown)
+    assert Original.of((later, *raw[1:]))[:-1] == Original.of(raw)[:-1]
+    splicer = Splicer((parts := []).append, None)
+    splicer.add_group(
+        {}, 3, [Chunk.of(footer, (later, *raw[1:]), data[chunk.start : chunk.start + chunk.size])]
+    )
+    splicer.finish({})
+    assert b"".join(parts).count(b"new") == 2 * len(unknown)
+
+
 @given(st.sampled_from(TYPES), writer_options)
 def test_footers_and_page_headers_come_back_as_they_were(tmp_path_factory, kind, options):
     data = write(
@@ -97,19 +132,12 @@ def test_footers_and_page_headers_come_back_as_they_were(tmp_path_factory, kind,
         chunks = []
         for leaf, raw in enumerate(group.chunks):
             meta, (start, size) = theirs.row_group(number).column(leaf), footer.span(raw)
-            assert (
-                (start, size)
-                == footer.span(read_any_chunk(raw[0], 0))
-                == (meta.dictionary_page_offset or meta.data_page_offset, meta.total_compressed_size)
+            assert (start, size) == (
+                meta.dictionary_page_offset or meta.data_page_offset,
+                meta.total_compressed_size,
             )
             body = data[start : start + size]
-            assert (
-                b"".join(
-                    thrift.write_struct(page.header) + page.body
-                    for page in pages.read_pages(body, meta.num_values)
-                )
-                == body
-            )
+            assert_pages_come_back(body, meta.num_values)
             chunks.append(Chunk.of(footer, raw, body))
         splicer.add_group(group.fields, group.rows, chunks)
     splicer.finish(footer.fields)
