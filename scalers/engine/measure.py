@@ -35,7 +35,7 @@ def measure_for_fit(
         if sources.size > _WORTH_CHECKING_FIRST:
             _check_names(runner, sources, steps, request)
         if not cache:
-            return runner.run(_stage(sources, request))
+            return runner.run(fit_stage(sources, request))
         shares = plan.fit_shares(sources.files, by_partition=True)
         waiting = 6 if sources.is_remote or not cache.is_local else 0
         try:
@@ -53,7 +53,7 @@ def measure(
     sources: Sources, request: Request, options: ClusterOptions, progress: Progress | None
 ) -> Gathered:
     with open_runner(options, sources.samples, progress) as runner:
-        return runner.run(_stage(sources, request))
+        return runner.run(fit_stage(sources, request))
 
 
 def peek(sources: Sources) -> Gathered:
@@ -61,7 +61,7 @@ def peek(sources: Sources) -> Gathered:
     return scan_footers(None, Share((sources.files[-1],)), Token())
 
 
-def _stage(sources: Sources, request: Request) -> Stage[Share, Gathered]:
+def fit_stage(sources: Sources, request: Request) -> Stage[Share, Gathered]:
     target = plan.FIT_BYTES
     if request.summarises and sources.size > target:
         # A wide table's summaries of a few rows each would take longer to merge than to make.

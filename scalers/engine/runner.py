@@ -71,7 +71,7 @@ class Runner:
         if not stage.items:
             return stage.merge([])
         self.progress(stage.name, 0, len(stage.items))
-        result: Result = self._execute(_graph(stage), stage)
+        result: Result = self._execute(build_graph(stage), stage)
         return result
 
     def _execute(self, graph: Graph, stage: Stage[Any, Any]) -> Any:
@@ -116,7 +116,7 @@ def open_runner(
         yield runner
 
 
-def _graph(stage: Stage[Any, Any]) -> Graph:
+def build_graph(stage: Stage[Any, Any]) -> Graph:
     token = Token()
     shared = f"{stage.name}-shared-{token.run}"
     tasks: dict[Any, Any] = {shared: DataNode(shared, _Sealed((stage.function, stage.shared, token)))}

@@ -1,0 +1,53 @@
+# Each target makes the virtual environment and installs what it needs.
+PYTHON ?= python3
+BIN = .venv/bin
+SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
+DEBIAN_PACKAGES = default-jre-headless postgresql chromium slurm-wlm munge
+
+.PHONY: demo test lint integration system-packages benchmark fuzz pictures
+
+demo: .venv/has-core
+	$(BIN)/scalers demo
+
+test: .venv/has-test
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/has-test .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+integration: .venv/has-integration .venv-airflow/has-airflow system-packages
+	$(BIN)/pytest -q tests/integration
+
+benchmark: .venv/has-benchmark
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+fuzz: .venv/has-fuzz
+	$(BIN)/python -m tests.fuzz -max_total_time=600
+
+pictures: .venv/has-benchmark
+	$(BIN)/python docs/draw_methods.py
+
+system-packages:
+	@dpkg -s $(DEBIAN_PACKAGES) >/dev/null 2>&1 || { \
+	    $(SUDO) apt-get update -qq && \
+	    $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(DEBIAN_PACKAGES); }
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-core: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
+
+# Airflow pins many packages, so it lives apart and calls the `scalers` command, as in production.
+.venv-airflow/has-airflow:
+	$(PYTHON) -m venv .venv-airflow
+	.venv-airflow/bin/pip install -q 'apache-airflow>=3,<4'
+	touch $@

@@ -1,0 +1,292 @@
+"""Speed against peers. Each section checks that the results agree."""
+
+import subprocess
+from functools import partial
+
+import distributed
+import numpy as np
+import polars as pl
+from sklearn import preprocessing
+
+import scalers
+from scalers.methods import METHODS
+from tests.benchmarks import peers
+from tests.benchmarks.datasets import table
+from tests.benchmarks.measure import Timed, race, remove, size_of
+from tests.support import servers
+from tests.support.spark import spark_session
+
+
+def agree(ours, theirs, tolerance=1e-5):
+    """The tolerance allows for peers that sum float32 as float32."""
+    np.testing.assert_allclose(ours, theirs, tolerance, tolerance)
+
+
+def center_and_scale(fitted):
+    return fitted.parameters["center", "scale"].to_numpy().T
+
+
+def standard_fit(datasets, report):
+    for name in ("tall", "wide", "small"):
+        data = datasets[name]
+        contenders = {
+            "Polars": peers.polars_moments,
+            "DuckDB": peers.duckdb_moments,
+            "dask-ml": peers.dask_ml_moments,
+        }
+        best = race(
+            {"ours": partial(scalers.fit, data.path, scalers.Standard(data.columns))}
+            | {peer: partial(run, data) for peer, run in contenders.items()}
+        )
+        for peer, target in (("Polars", 0.8), ("DuckDB", None), ("dask-ml", 3)):
+            agree(center_and_scale(best["ours"].result), best[peer].result.reshape(2, -1), 1e-4)
+            report.ratio(f"standard fit: {name}", best["ours"], peer, best[peer], target)
+
+
+def grouped_fit(datasets, report):
+    data = datasets.tall()
+    best = race(
+        {
+            "ours": partial(scalers.fit, data.path, scalers.Standard(data.columns, by=["store"])),
+            "peer": partial(peers.polars_moments, data, "store"),
+        }
+    )
+    agree(
+        center_and_scale(best["ours"].result).reshape(2, len(data.columns), -1)[:, :, 1:].transpose(2, 0, 1),
+        best["peer"].result,
+    )
+    report.ratio("fit by store: tall", best["ours"], "Polars", best["peer"], 0.7)
+
+
+def robust_fit(datasets, report):
+    for name in ("tall", "wide"):
+        data = datasets[name]
+        best = race(
+            {
+                "ours": partial(scalers.fit, data.path, scalers.Robust(data.columns)),
+                "peer": partial(peers.polars_quartiles, data),
+            }
+        )
+        (center, scale), (low, median, high) = center_and_scale(best["ours"].result), best["peer"].result.T
+        agree((center - median) / scale, 0, 0.05)
+        agree(scale, np.where(high > low, high - low, 1), 0.05)
+        report.ratio(
+            f"robust fit: {name}",
+            best["ours"],
+            "Polars",
+            best["peer"],
+            2,
+            f"rank error {best['ours'].result.result.rank_error:.0e}, against 1e-3",
+        )
+
+
+def matrix(datasets, rows):
+    return np.ascontiguousarray(
+        pl.DataFrame(table(np.random.default_rng(datasets.seed), rows, 16)).drop("id", "store").to_numpy()
+    )
+
+
+def power_fit(datasets, report):
+    x = matrix(datasets, 2_000_000)
+    best = race(
+        {
+            "ours": partial(scalers.fit, x, scalers.Power()),
+            "peer": partial(preprocessing.PowerTransformer().fit, x),
+        }
+    )
+    agree(best["ours"].result.parameters["lambda"], best["peer"].result.lambdas_, 1e-3)
+    report.ratio("power fit: 2M × 16 in memory", best["ours"], "scikit-learn", best["peer"], 50)
+
+
+def parameters_of(data):
+    fitted, schema = (
+        scalers.fit(data.path, scalers.Standard(data.columns)),
+        pl.read_parquet_schema(data.files[0]),
+    )
+    return fitted, [
+        (name, schema[name], center, scale)
+        for name, center, scale in fitted.parameters["column", "center", "scale"].rows()
+    ]
+
+
+def outputs_agree(data, ours, theirs):
+    sums = pl.col(data.columns[:16]).cast(pl.Float64).abs().sum()
+    agree(
+        *(
+            pl.scan_parquet(path / "**/*.parquet" if path.is_dir() else path, hive_partitioning=False)
+            .select(sums)
+            .collect()
+            for path in (ours, theirs)
+        )
+    )
+
+
+def transform(datasets, report):
+    targets = {
+        "lineitem": {"Polars, snappy": 5, "DuckDB": None},
+        "tall": {"Polars, snappy": 1.5, "Polars, zstd": 2, "DuckDB": None},
+        "wide": {"Polars, zstd": 2},
+        "small": {"Polars, zstd": 0.35, "DuckDB": None},
+    }
+    for name, wanted in targets.items():
+        data = datasets[name]
+        fitted, parameters = parameters_of(data)
+        outputs = {
+            who: datasets.folder / f"output-{number}" for number, who in enumerate(["ours", *wanted, "disk"])
+        }
+        contenders = {"ours": partial(scalers.transform, data.path, outputs["ours"], fitted)}
+        for peer in wanted:
+            run = (
+                peers.duckdb_transform
+                if peer == "DuckDB"
+                else partial(peers.polars_transform, codec=peer.split()[1])
+            )
+            contenders[peer] = partial(run, data, parameters, outputs[peer])
+        contenders["disk"] = lambda outputs=outputs: peers.write_and_sync(
+            outputs["disk"], size_of(outputs["ours"])
+        )
+        best = race(contenders, lambda who, outputs=outputs: remove(outputs[who]))
+        for peer, target in wanted.items():
+            outputs_agree(data, outputs["ours"], outputs[peer])
+            sizes = " / ".join(
+                f"{size_of(path) / 1e6:.0f}" for path in (data.path, outputs["ours"], outputs[peer])
+            )
+            report.ratio(
+                f"transform: {name}",
+                best["ours"],
+                peer,
+                best[peer],
+                target,
+                f"{sizes} MB; disk alone {best['disk'].seconds:.2f} s",
+            )
+        for output in outputs.values():
+            remove(output)
+
+
+def one_file(datasets, report):
+    output = datasets.folder / "output"
+
+    def both(data):
+        fitted = scalers.fit(data.path, scalers.Standard(data.columns))
+        scalers.transform(data.path, output, fitted)
+        return center_and_scale(fitted)
+
+    best = race(
+        {name: partial(both, datasets[name]) for name in ("one file", "tall")}, lambda _: remove(output)
+    )
+    agree(best["one file"].result, best["tall"].result, 1e-12)
+    report.ratio("fit and transform: one file", best["one file"], "scalers on tall", best["tall"], 0.75)
+    remove(output)
+
+
+def arrays(datasets, report):
+    x = np.nan_to_num(matrix(datasets, 1_000_000))  # Normalizer refuses NaN
+    expected = {
+        "mean": (x - x.mean(0)) / np.ptp(x, 0),
+        "winsorize": np.clip(x, *np.percentile(x, [1, 99], axis=0)),
+    }
+    for name, method in METHODS.items():
+        best = race(
+            {
+                "ours": lambda method=method: scalers.fit(x, method()).transform(x),
+                "peer": lambda name=name: peers.SKLEARN[name]().fit(x).transform(x),
+            }
+        )
+        agree(best["ours"].result, expected.get(name, best["peer"].result), 5e-3)
+        report.ratio(f"array 1M × 16: {name}", best["ours"], "scikit-learn", best["peer"], 2)
+
+
+def one_row(datasets, report):
+    x, calls = np.nan_to_num(matrix(datasets, 1000)), 2000
+    fitted, twin = scalers.fit(x), preprocessing.StandardScaler().fit(x)
+    row = dict(zip(fitted.columns, x[0].tolist(), strict=True))
+    best = race(
+        {
+            "ours": lambda: [fitted.transform_one(row) for _ in range(calls)],
+            "peer": lambda: [twin.transform(x[:1]) for _ in range(calls)],
+        }
+    )
+    agree(list(best["ours"].result[0].values()), best["peer"].result[0][0], 1e-12)
+    ours, peer = (Timed(timed.seconds / calls, None) for timed in best.values())
+    report.ratio("one row", ours, "scikit-learn", peer, 5)
+
+
+def workers(datasets, report):
+    data = datasets.tall()
+    options = {
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "set_as_default": False,
+    }
+    with distributed.Client(n_workers=1, **options) as one, distributed.Client(n_workers=2, **options) as two:
+        for name, step in (
+            ("standard", scalers.Standard(data.columns)),
+            ("robust", scalers.Robust(data.columns)),
+        ):
+            best = race(
+                {client: partial(scalers.fit, data.path, step, client=client) for client in (one, two)}
+            )
+            assert best[one].result.artifact_id == best[two].result.artifact_id
+            report.ratio(f"{name} fit on 2 one-thread workers: tall", best[two], "1 worker", best[one], 1.5)
+
+
+def start_up(datasets, report):
+    data, artifact = datasets.generated("tiny", 2, 100, 4), datasets.folder / "tiny.parquet"
+    commands = {
+        "--help": ["--help"],
+        "fit, 200 rows": ["fit", data.path, "-o", artifact],
+        "show": ["show", artifact],
+    }
+    best = race(
+        {
+            name: partial(subprocess.run, [servers.BIN / "scalers", *words], check=True, capture_output=True)
+            for name, words in commands.items()
+        }
+    )
+    for name, timed in best.items():
+        report.limit(f"whole command: {name}", timed.seconds, " s", 0.15 if name == "--help" else None)
+
+
+def slow_s3(datasets, report):
+    data = datasets.generated("s3", 500, 2000, 16, per_partition=10)
+    with servers.s3_server() as port, servers.Bucket(port) as bucket:
+        bucket.fs.put(str(data.path), f"{bucket.name}/data", recursive=True, batch_size=8)
+        bucket.delay = 0.03
+        best = race(
+            {
+                "ours": partial(
+                    scalers.fit, f"{bucket.url}/data", scalers.Standard(data.columns), **bucket.options
+                )
+            },
+            lambda _: bucket.requests.clear(),
+        )
+        agree(center_and_scale(best["ours"].result), peers.polars_moments(data)[0])
+        report.limit(
+            "fit of 500 small files on S3, 30 ms a request",
+            best["ours"].seconds,
+            " s",
+            10,
+            f"{len(bucket.requests):,} requests",
+        )
+
+
+def spark(datasets, report):
+    data = datasets.tall()
+    fitted, parameters = parameters_of(data)
+    outputs = {who: datasets.folder / f"output-{who}" for who in ("ours", "peer")}
+    with spark_session(datasets.folder) as session:
+        best = race(
+            {"ours": partial(parameters_of, data), "peer": partial(peers.spark_moments, session, data)}
+        )
+        agree(center_and_scale(fitted), best["peer"].result)
+        report.ratio("standard fit: tall", best["ours"], "Spark", best["peer"])
+        contenders = {
+            "ours": partial(scalers.transform, data.path, outputs["ours"], fitted),
+            "peer": partial(peers.spark_transform, session, data, parameters, outputs["peer"]),
+        }
+        best = race(contenders, lambda who: remove(outputs[who]))
+        outputs_agree(data, *outputs.values())
+        report.ratio("transform: tall", best["ours"], "Spark", best["peer"])
+    for output in outputs.values():
+        remove(output)

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.support.spark import spark_session
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with spark_session(tmp_path_factory.mktemp("spark")) as session:
+        yield session
