@@ -3,8 +3,9 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -16,9 +17,8 @@ R = TypeVar("R")
 
 REQUESTS_IN_FLIGHT = 32
 
-# Held over work that is mostly Python. Threads that each give up the GIL every few microseconds
-# spend more time handing it over than they gain.
-one_at_a_time = threading.Lock()
+_turn = threading.Lock()
+_this_thread = threading.local()
 
 # glibc hands freed memory back to the kernel unless it has seen a block as large freed before (see
 # M_MMAP_THRESHOLD in mallopt(3)). Without this, each temporary array is paged in afresh.
@@ -45,6 +45,28 @@ def overlap(
     return _in_order("scalers-request", REQUESTS_IN_FLIGHT if worthwhile else 1, function, items)
 
 
+@contextmanager
+def one_at_a_time(worthwhile: bool = True) -> Iterator[None]:
+    """Take turns at work that is mostly Python.
+
+    Threads that each give up the GIL every few microseconds spend more time handing it over than
+    they gain.
+    """
+    if not worthwhile or _has_the_turn():
+        yield
+        return
+    with _turn:
+        _this_thread.has_the_turn = True
+        try:
+            yield
+        finally:
+            _this_thread.has_the_turn = False
+
+
+def _has_the_turn() -> bool:
+    return getattr(_this_thread, "has_the_turn", False)
+
+
 @cache
 def _pool(name: str, size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix=name)
@@ -56,8 +78,8 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 def _in_order(
     name: str, size: int, function: Callable[[T], R], items: Sequence[T]
 ) -> Generator[R, None, None]:
-    # A pool thread that waited on its own pool could deadlock it.
-    if size == 1 or len(items) < 2 or threading.current_thread().name.startswith(name):
+    # Waiting for a pool from one of its threads, or while they wait for their turn, would deadlock.
+    if size == 1 or len(items) < 2 or threading.current_thread().name.startswith(name) or _has_the_turn():
         yield from map(function, items)
         return
     pending: deque[Future[R]] = deque()

@@ -13,7 +13,7 @@ from scalers.engine.rewrite import Job
 from scalers.engine.stamp import Stamp, address, read_stamp
 from scalers.errors import DataError, StorageError
 from scalers.fitted import apply
-from scalers.threads import overlap
+from scalers.threads import one_at_a_time, overlap
 
 
 class Pair(NamedTuple):
@@ -82,7 +82,8 @@ def audit_files(job: Job, pairs: Sequence[Pair], token: Token) -> Audit:
     remote = not job.dest.is_local or any(
         pair.source and not pair.source.store.is_local for pair in pairs[:1]
     )
-    return Audit.merge(list(overlap(audit, pairs, remote)))
+    with one_at_a_time(not remote):
+        return Audit.merge(list(overlap(audit, pairs, remote)))
 
 
 def _open_output(job: Job, file: File) -> tuple[Stamp, ParquetFile]:

@@ -27,6 +27,7 @@ from scalers.threads import cores
 
 RETRIES = 2
 
+_LEAVE_CTRL_C_TO_THE_CLIENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _POLL_SECONDS = 0.1
 _WATCH_SECONDS = 1.0
 
@@ -180,6 +181,7 @@ def _open_client(options: ClusterOptions, stack: ExitStack) -> Any:
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
                 silence_logs=logging.CRITICAL,
                 env={"POLARS_MAX_THREADS": str(threads)},
+                preload=[_LEAVE_CTRL_C_TO_THE_CLIENT],
             )
             stack.callback(_close, cluster)
             address = cluster.scheduler_address

@@ -3,11 +3,11 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -38,7 +38,8 @@ from scalers.stats.ragged import Array
 from scalers.threads import one_at_a_time, spread
 
 _STRETCH_BYTES = 8 << 20
-_SMALL_CHUNK_BYTES = 32 << 10
+_SMALL_FILE_BYTES = 512 << 10
+_SPREAD_FILE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,12 @@ class Job:
     @cached_property
     def bindings(self) -> list[Binding]:
         return apply.outputs(self.units)
+
+    @cached_property
+    def small_chunk_bytes(self) -> int:
+        """Below this size, a chunk's time goes on Python and not on arithmetic."""
+        costly = any(operation.is_costly for fit in self.fits for operation in fit.step.formula())
+        return 8 << 10 if costly else 256 << 10
 
     def path_for(self, file: DataFile) -> str:
         return self.dest.root if self.single else self.dest.path_of(file.relative)
@@ -97,13 +104,19 @@ class _Work(NamedTuple):
 
 
 def rewrite_files(job: Job, files: Sequence[DataFile], token: Token) -> Written:
-    written, schema, plan = [], None, {}
+    written: list[Written] = []
+    schema, plan = None, {}
     for file in files:
-        with ParquetFile(file.store, file.file) as source:
+        small = file.store.is_local and file.file.size < _SMALL_FILE_BYTES
+        with (
+            publish(job.dest, job.path_for(file)) as output,
+            one_at_a_time(small),
+            ParquetFile(file.store, file.file) as source,
+        ):
             if not schema or not schema.matches(source.footer.schema):
                 schema = source.footer.schema
                 plan = _plan(job, schema)
-            written.append(_FileRewrite(job, file, source, plan, token).run())
+            written.append(_FileRewrite(job, file, source, plan, token).run(output))
     return Written.merge(written)
 
 
@@ -150,16 +163,16 @@ class _FileRewrite:
         self.notices = Notices()
         self.routes: list[str] = []
 
-    def run(self) -> Written:
+    def run(self, output: BinaryIO) -> Written:
         footer, revision = self.footer, Revision.of(self.footer, tuple(self.plan))
         states = [_GroupState(group) for group in footer.groups]
         stretches = [
             [(state, leaves) for leaves in self._stretches(state.group, revision)] for state in states
         ]
         made = spread(
-            self._make, list(chain.from_iterable(stretches)), self.file.file.size > _STRETCH_BYTES // 2
+            self._make, list(chain.from_iterable(stretches)), self.file.file.size > _SPREAD_FILE_BYTES
         )
-        with publish(self.job.dest, self.job.path_for(self.file)) as output, self.source, closing(made):
+        with closing(made):
             splicer = Splicer(output.write, self.source.read)
             for state, some in zip(states, stretches, strict=True):
                 splicer.add_group(
@@ -201,7 +214,7 @@ class _FileRewrite:
         fetched = fetch(self.footer, raws, self.source.read)
         chunks: dict[int, Chunk] = {}
         rest = {}
-        with one_at_a_time if sum(map(len, fetched)) < _SMALL_CHUNK_BYTES * len(fetched) else nullcontext():
+        with one_at_a_time(sum(map(len, fetched)) < self.job.small_chunk_bytes * len(fetched)):
             for at, (leaf, raw, data) in enumerate(zip(leaves, raws, fetched, strict=True)):
                 if isinstance(leaf, int):
                     chunks[at], route = Chunk.of(self.footer, raw, data), "copy"

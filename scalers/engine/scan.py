@@ -1,7 +1,6 @@
 """A fit task: read a share of the files in batches, and return only their statistics."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 
 import numpy as np
 import polars as pl
@@ -69,7 +68,7 @@ class FileRows:
 
 def open_files(files: Sequence[DataFile]) -> list[_Opened]:
     remote = not all(file.store.is_local for file in files)
-    with nullcontext() if remote else one_at_a_time:
+    with one_at_a_time(not remote):
         return list(overlap(lambda file: (file, ParquetFile(file.store, file.file)), files, remote))
 
 

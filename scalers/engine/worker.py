@@ -3,6 +3,7 @@
 import os
 import pickle
 import sys
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -23,6 +24,7 @@ class CapThreads(WorkerPlugin):
             os.environ.setdefault("POLARS_MAX_THREADS", str(worker.state.nthreads))
 
 
+@cache
 def versions() -> dict[str, str]:
     return {"scalers": scalers.__version__, "polars": version("polars")}
 

@@ -139,8 +139,10 @@ class Query:
 
     ROWS = "_scalers_rows"
 
-    def __init__(self, names_fields: bool) -> None:
-        self.names_fields = names_fields
+    def __init__(self, dialect: str) -> None:
+        self.names_fields = dialect != "sqlite"
+        # PostgreSQL would paste each named expression into all its uses, unless OFFSET stops it.
+        self.fenced = dialect == "postgres"
         self.helpers: list[str] = []
         self._layers: dict[int, _Layer] = {}
         self._tables = 0
@@ -173,7 +175,10 @@ class Query:
             everything = exp.Column(this=exp.Star(), table=exp.to_identifier(self.ROWS, True))
             source = exp.Subquery(
                 this=exp.Select(
-                    expressions=[everything, *layer.named], from_=exp.From(this=source), joins=layer.joins
+                    expressions=[everything, *layer.named],
+                    from_=exp.From(this=source),
+                    joins=layer.joins,
+                    offset=exp.Offset(expression=exp.Literal.number(0)) if self.fenced else None,
                 )
             )
         if self._layers:

@@ -72,7 +72,7 @@ def to_sql(fitted: FittedScaler, dialect: str, table: str = "data") -> str:
             "export fewer columns with `select`, or join the artifact as a table",
         )
 
-    query, units = Query(names_fields=dialect != "sqlite"), apply.bind(fitted.fits, False)
+    query, units = Query(dialect), apply.bind(fitted.fits, False)
     steps = {fit: _StepSql(query, fit, dialect) for fit in fitted.fits}
     made = {name: value for unit in units for name, value in steps[unit.fit].scaled(unit)}
     results = {

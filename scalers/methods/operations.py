@@ -11,6 +11,8 @@ class Operation:
 
     # Whether some finite results have no inverse, which then gives NaN.
     has_gaps: ClassVar[bool] = False
+    # Whether it takes many times as long as a subtraction and a division.
+    is_costly: ClassVar[bool] = True
 
     def forward(self, x: Value, f: Functions) -> Value:
         raise NotImplementedError
@@ -36,6 +38,8 @@ class Log1p(Operation):
 class Affine(Operation):
     """(x - center) / scale. Multiplying by a reciprocal would be faster, but 49 / 49 must be 1."""
 
+    is_costly: ClassVar[bool] = False
+
     def forward(self, x: Value, f: Functions) -> Value:
         y = x - f.parameter("center")
         y /= f.parameter("scale")
@@ -51,6 +55,7 @@ class Affine(Operation):
 class Stretch(Operation):
     """From [0, 1] to [low, high], with the ends exact."""
 
+    is_costly: ClassVar[bool] = False
     low: float
     high: float
 
@@ -69,6 +74,7 @@ class Stretch(Operation):
 class Clip(Operation):
     """Hold values between two bounds, each a number or the name of a parameter."""
 
+    is_costly: ClassVar[bool] = False
     low: float | str
     high: float | str
 

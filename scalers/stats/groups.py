@@ -140,6 +140,8 @@ def _plain(column: pl.Series) -> pl.Series:
         return wide.fill_nan(None) + 0.0
     if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null | pl.Int128 | pl.UInt128):
         return column.cast(pl.String)
+    if isinstance(dtype, pl.Duration):  # only one of the two decoders knows it from an integer
+        return column.to_physical()
     if isinstance(dtype, pl.Binary):  # Impala and Hive store text with no annotation
         try:
             return column.cast(pl.String)

@@ -41,11 +41,13 @@ class Summary:
         offsets = column.offsets
         if not offsets[-1]:
             return Summary.empty(len(offsets) - 1)
+        if counted := _count_integers(column):
+            return counted._thin(budget, len(column.values) < _EXACT_IN_FLOAT32)
         values, running = _sort_groups(column)
         fresh = np.ones(len(values) + 1, bool)
         np.not_equal(values[1:], values[:-1], out=fresh[1:-1])
         fresh[offsets] = True
-        edges = np.flatnonzero(fresh)
+        edges = np.arange(len(fresh)) if fresh.all() else np.flatnonzero(fresh)
         runs = edges.searchsorted(offsets)
         first, after = edges[:-1], edges[1:]
         if running is not None:
@@ -179,13 +181,33 @@ class Summary:
             ranks = _ranks(self.upto[last].astype(np.float64), sizes[over], most)
             if self.below.dtype.kind == "i":  # spares NumPy a conversion of the whole batch
                 ranks = ranks.astype(self.below.dtype)
-            keep[ragged.search(self.below, offsets, over[:, None], ranks)] = True
+            # Where no value repeats, a rank is its own position.
+            distinct = self.below.dtype.kind == "i" and len(sizes) == 1 and self.upto[-1] == sizes[0]
+            keep[
+                np.minimum(ranks, last)
+                if distinct
+                else ragged.search(self.below, offsets, over[:, None], ranks)
+            ] = True
             keep[offsets[over]] = keep[last] = True
             kept = np.flatnonzero(keep)
             offsets = kept.searchsorted(offsets)
         counts = np.float32 if small else np.float64
         values = self.values[kept].astype(np.float64)
         return Summary(offsets, values, self.below[kept].astype(counts), self.upto[kept].astype(counts))
+
+
+def _count_integers(column: Finite) -> Summary | None:
+    """One group of integers in a narrow range needs no sorting."""
+    values = column.values
+    if values.dtype.kind == "f" or column.weights is not None or len(column.offsets) > 2:
+        return None
+    low, high = int(values.min()), int(values.max())
+    if high - low > len(values) // 4 or max(-low, high) > 2**53:
+        return None
+    counts = np.bincount(np.subtract(values, low, dtype=np.intp, casting="unsafe"))
+    present = np.flatnonzero(counts)
+    upto = counts[present].cumsum()
+    return Summary(np.array([0, len(present)]), present + low, upto - counts[present], upto)
 
 
 def _sort_groups(column: Finite) -> tuple[Array, Array | None]:

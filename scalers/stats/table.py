@@ -141,7 +141,7 @@ def _merge(view: View, parts: list[Table]) -> Table:
 
 def fan_in(views: Iterable[View]) -> int:
     """How many parts to merge at once. More keeps summaries finer, but groups make parts large."""
-    return 2 if any(view.by for view in views) else 8
+    return 2 if any(view.by for view in views) else 4
 
 
 def fold(parts: Iterable[T], merge: Callable[[Sequence[T]], T], fan_in: int) -> T:

@@ -76,7 +76,7 @@ def test_a_task_that_fails_once_is_retried(cluster, monkeypatch):
 
 
 def test_other_versions_are_refused(cluster, monkeypatch):
-    monkeypatch.setattr(worker, "version", lambda _: "0.0.1")
+    monkeypatch.setitem(worker.versions(), "polars", "0.0.1")
     with pytest.raises(
         scalers.ClusterError, match=r"the scheduler has .* but this client has .* polars 0\.0\.1"
     ):

@@ -4,6 +4,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
@@ -190,3 +192,15 @@ def test_3000_partitions_with_128_open_files():
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)),
         )
     assert read_all("out")["x"].to_pylist() == [-1, 1] * 3000
+
+
+def test_small_files_of_many_rows_beside_large_files_do_not_deadlock():
+    fitted = scalers.fit(pl.DataFrame({"x": [0, 2]}), scalers.Standard(fill=0))
+    for number in range(4):
+        write(
+            f"in/{number}-large.parquet",
+            {"x": np.random.default_rng(0).random(1_500_000)},
+            row_group_size=5000,
+        )
+        write(f"in/{number}-small.parquet", {"x": np.ones(3_000_000)}, row_group_size=3_000_000)
+    assert scalers.transform("in", "out", fitted).rows == 18_000_000

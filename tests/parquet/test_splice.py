@@ -218,7 +218,8 @@ def test_outputs_keep_their_codec_and_stay_small(fill, codec):
 
 
 def test_a_large_chunk_is_streamed(monkeypatch):
-    monkeypatch.setattr(rewrite, "_STRETCH_BYTES", 1000)
+    for name in ("_STRETCH_BYTES", "_SMALL_FILE_BYTES", "_SPREAD_FILE_BYTES"):
+        monkeypatch.setattr(rewrite, name, 1000)
     text = [str(number) for number in range(5000)]
     write(
         "in.parquet",

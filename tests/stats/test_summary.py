@@ -31,7 +31,9 @@ def rank_error(values, estimates, shares):
     return np.maximum(below - shares, shares - upto).max()
 
 
-@pytest.mark.parametrize(("shape", "fan_in"), [*((shape, 8) for shape in SHAPES), ("prices", 2)])
+@pytest.mark.parametrize(
+    ("shape", "fan_in"), [*((shape, table.fan_in([table.RAW])) for shape in SHAPES), ("prices", 2)]
+)
 def test_rank_error_over_500_parts(shape, fan_in):
     values = SHAPES[shape](np.random.default_rng(0), 10_000_000)
     parts = (summarise([part]) for part in np.split(values, 500))
