@@ -133,10 +133,8 @@ def _options(settings: Config, job: str, flags: dict[str, Any], *required: str) 
             flag = {"source": "SOURCE", "output": "-o DEST"}.get(
                 name, "-o ARTIFACT" if job == "fit" else "-a ARTIFACT"
             )
-            raise ConfigError(
-                f"{job} needs {flag}",
-                f"give it here, or set `{name}` {'at the top of' if name == 'artifact' else f'under [{job}] in'} a --config file",
-            )
+            place = "at the top of" if name == "artifact" else f"under [{job}] in"
+            raise ConfigError(f"{job} needs {flag}", f"give it here, or set `{name}` {place} a --config file")
     return options
 
 

@@ -33,7 +33,8 @@ def run_demo(folder: str) -> None:
     where = f"day <= '2026-01-{_TRAINING_DAYS:02}'"
     terminal.write(
         [
-            f"Made {_DAYS} days of sales in {sales}. Fitting on the first {_TRAINING_DAYS}, then scaling them all.",
+            f"Made {_DAYS} days of sales in {sales}. Fitting on the first {_TRAINING_DAYS}, then "
+            "scaling them all.",
             "",
         ]
     )

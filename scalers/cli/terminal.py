@@ -57,7 +57,7 @@ def show_fit(result: FitResult, artifact: str, quiet: bool) -> None:
     summary = [f"fitted {_scope(result, 'cached')}", f"columns: {abridge(result.columns, _MOST_ROWS)}"]
     if result.missing:
         summary.append(
-            f"missing values: {abridge(f'{name} ({values:,})' for name, values in result.missing.items())}"
+            "missing values: " + abridge(f"{name} ({values:,})" for name, values in result.missing.items())
         )
     if result.rank_error:
         summary.append(f"rank_error: {result.rank_error:.1e}")
@@ -70,7 +70,8 @@ def show_transform(result: TransformResult, output: str, quiet: bool) -> None:
     write(
         [
             f"transformed {_scope(result, 'up to date')}",
-            f"wrote {written} ({_size(result.bytes_written)}) to {output} with artifact {result.artifact_id}{removed}",
+            f"wrote {written} ({_size(result.bytes_written)}) to {output} with artifact "
+            f"{result.artifact_id}{removed}",
         ],
         quiet,
     )
@@ -93,12 +94,17 @@ def show_check(result: CheckResult, quiet: bool) -> None:
         verdict = pl.when("drifted").then("reason").otherwise(pl.lit("ok")).alias("verdict")
         table(
             shown.select(
-                "column", verdict, "shift", "std_ratio", "missing_change", "distance", "training_mean", "mean"
+                "column",
+                verdict,
+                pl.col("shift", "std_ratio", "missing_change", "distance").round(2),
+                "training_mean",
+                "mean",
             ),
             result.table.height,
         )
     verdict_line = (
-        f"drift in {len(result.drifted):,} of {count(result.table.height, 'column')}: {abridge(result.drifted)}"
+        f"drift in {len(result.drifted):,} of {count(result.table.height, 'column')}: "
+        f"{abridge(result.drifted)}"
         if result.drifted
         else "no drift"
     )
@@ -185,7 +191,8 @@ def _print(text: str) -> None:
 
 def _scope(result: JobResult, skipped: str) -> str:
     spared = f" ({result.files_skipped:,} {skipped})" if result.files_skipped else ""
-    return f"{count(result.rows, 'row')} in {count(result.files, 'file')}{spared}, reading {_size(result.bytes_read)} in {result.seconds:.2f} s"
+    reading = f"reading {_size(result.bytes_read)} in {result.seconds:.2f} s"
+    return f"{count(result.rows, 'row')} in {count(result.files, 'file')}{spared}, {reading}"
 
 
 def _size(size: float) -> str:

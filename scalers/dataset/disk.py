@@ -5,7 +5,7 @@ import stat
 from collections.abc import Sequence
 from contextlib import suppress
 
-from scalers.dataset.store import Changed, File, PathLike, StorageOptions, Store, protocol_of
+from scalers.dataset.store import Changed, File, PathLike, StorageOptions, Store, as_text, protocol_of
 from scalers.errors import ConfigError, StorageError
 
 
@@ -25,11 +25,11 @@ class Disk(Store):
         self.protocol, self._url, self.options = "file", "file://", {}
         path = url.partition("://")[2] or url
         self.root = os.path.abspath(os.path.expanduser(path))
-        self.name = path.rstrip("/") or "/"
+        self.name = as_text(path.rstrip("/") or "/")
         self.url = self.resolve(self.root)
 
     def resolve(self, path: str) -> str:
-        return f"file://{os.path.realpath(path)}"
+        return f"file://{as_text(os.path.realpath(path))}"
 
     def stat(self, path: str) -> File | None:
         try:

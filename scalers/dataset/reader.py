@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from scalers.dataset.store import Changed, File, Store
+from scalers.dataset.store import Changed, File, Store, as_text
 from scalers.errors import DataError
 from scalers.parquet import recode
 from scalers.parquet.footer import TRAILER, Footer, Group, footer_size
@@ -46,9 +46,11 @@ class ParquetFile:
                 self._kept = self.read([(file.size - size, size - tail)])[0] + self._kept
                 self._kept_from = file.size - size
             self.footer = Footer(self._kept[-size:-TRAILER], file.size - size)
-            # Polars ignores page checksums, and believes the footer's total of rows.
-            self.suits_polars = store.is_local and not (
-                has_checksum(head[0]) or self.footer.miscounts_rows or self.footer.understates_sizes
+            # Polars takes only UTF-8 paths, ignores checksums, and believes the footer's total of rows.
+            self.suits_polars = (
+                store.is_local
+                and as_text(file.path) == file.path
+                and not (has_checksum(head[0]) or self.footer.miscounts_rows or self.footer.understates_sizes)
             )
 
     def __enter__(self) -> "ParquetFile":
@@ -71,7 +73,8 @@ class ParquetFile:
 
     def read(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
         """The bytes of each (start, size), up to the end of the file."""
-        found, far, end = [], [], self.file.size
+        found: list[bytes] = []
+        far, end = [], self.file.size
         for start, size in ranges:
             if not 0 <= start <= end or size < 0:
                 raise Damaged("an offset lies outside the file")

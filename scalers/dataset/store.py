@@ -57,6 +57,11 @@ def redact(text: str) -> str:
     return re.sub(r"(\w://[^\s?]*)\?[^\s\"']*=[^\s\"']*", r"\1", text)
 
 
+def as_text(path: str) -> str:
+    """A path as JSON can hold it: a file's name need not be valid UTF-8."""
+    return path.encode(errors="backslashreplace").decode()
+
+
 def protocol_of(url: str) -> str:
     protocol = fsspec.core.split_protocol(url)[0] or "file"
     return _ALIASES.get(protocol, protocol)
@@ -110,11 +115,11 @@ class Store:
 
     def url_of(self, path: str) -> str:
         """A file's address, the same however the store was named. It holds no credential."""
-        return self.url + path[len(self.root) :]
+        return self.url + as_text(path[len(self.root) :])
 
     def name_of(self, path: str) -> str:
         """A file's address as the user would write it."""
-        return self.name + path[len(self.root) :]
+        return self.name + as_text(path[len(self.root) :])
 
     def resolve(self, path: str) -> str:
         """A file's address once links are followed."""

@@ -161,8 +161,9 @@ def _typed_key(node: exp.Column, text: pl.Series) -> pl.Series:
         return whole
     typed = parse(text, dtype)
     if len(wrong := text.filter(typed.is_null() & text.is_not_null())):
+        kind = "number" if dtype.is_numeric() else str(dtype.base_type()).lower()
         raise DataError(
-            f"`where` compares the partition key {node.name!r} as {str(dtype.base_type()).lower().replace('float64', 'a number')}, but one folder has {wrong[0]!r}",
+            f"`where` compares the partition key {node.name!r} as a {kind}, but one folder has {wrong[0]!r}",
             "put the value in single quotes to compare as text",
         )
     return typed

@@ -9,8 +9,8 @@ from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
 from scalers.dataset.store import File
 from scalers.engine.cancel import Token
-from scalers.engine.rewrite import Job
-from scalers.engine.stamp import Stamp, address, read_stamp
+from scalers.engine.job import Job
+from scalers.engine.stamp import Stamp, read_stamp
 from scalers.errors import DataError, StorageError
 from scalers.fitted import apply
 from scalers.threads import one_at_a_time, overlap
@@ -58,7 +58,7 @@ def audit_files(job: Job, pairs: Sequence[Pair], token: Token) -> Audit:
         if pair.output:
             stamp, output = _open_output(job, pair.output)
             same_scale = (stamp.artifact_id, stamp.direction) == (job.artifact_id, job.direction)
-            current = pair.source and (address(pair.source.url), pair.source.file.identity)
+            current = pair.source and (pair.source.url, pair.source.file.identity)
             existing = Existing(
                 same_scale,
                 stamp.source,

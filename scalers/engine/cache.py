@@ -15,8 +15,9 @@ import scalers
 from scalers.dataset.publish import publish_bytes
 from scalers.dataset.store import Changed, Store
 from scalers.engine.cancel import Token
-from scalers.engine.gather import Gathered, Layout, Request
+from scalers.engine.gather import Gathered
 from scalers.engine.plan import Share
+from scalers.engine.request import Layout, Request
 from scalers.engine.scan import scan
 from scalers.stats.groups import NO_KEYS
 from scalers.stats.summary import Summary

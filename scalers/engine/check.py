@@ -5,9 +5,9 @@ from typing import Any, Unpack
 
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.engine import memory
-from scalers.engine.gather import Pick, Request
 from scalers.engine.options import ClusterArguments, ClusterOptions
 from scalers.engine.progress import Progress, report
+from scalers.engine.request import Pick, Request
 from scalers.engine.sources import Sources, is_paths, parse_where
 from scalers.engine.survey import Survey
 from scalers.errors import ConfigError, DataError

@@ -191,8 +191,9 @@ def _open_client(options: ClusterOptions, stack: ExitStack) -> Any:
     except ScalersError:
         raise
     except Exception as error:
+        action = "start workers" if options.workers else f"reach the scheduler at {address}"
         raise ClusterError(
-            f"cannot {'start workers' if options.workers else f'reach the scheduler at {redact(str(address))}'}: {redact(first_line(error))}",
+            f"cannot {redact(action)}: {redact(first_line(error))}",
             "in a script, start jobs under `if __name__ == '__main__':`"
             if options.workers
             else "check the address, and Dask's TLS settings",

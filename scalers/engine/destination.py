@@ -11,8 +11,7 @@ from scalers.dataset.listing import DataFile, Listing
 from scalers.dataset.partitions import is_partition, keys_in, parent, partition_of
 from scalers.dataset.store import File, Store
 from scalers.engine.audit import Existing, Pair
-from scalers.engine.rewrite import Job
-from scalers.engine.stamp import address
+from scalers.engine.job import Job
 from scalers.errors import ConfigError, StorageError, abridge
 from scalers.threads import overlap
 
@@ -84,7 +83,8 @@ class Destination:
             )
             if choice == "keep" and path in foreign:
                 raise StorageError(
-                    f"{self.store.name_of(path)} was written {foreign[path]}, and has no source to be made from again",
+                    f"{self.store.name_of(path)} was written {foreign[path]}, and has no source to "
+                    "be made from again",
                     "choose another destination, or delete such outputs with --stale remove",
                 )
             (decision.remove if choice == "remove" else decision.kept).append(path)
@@ -165,10 +165,10 @@ class Destination:
 
     def _from_source(self, path: str, output: Existing) -> bool:
         if path in self.paths:
-            return output.source == address(self.paths[path].url)
+            return output.source == self.paths[path].url
         if self.sources.kind == "delta":
-            return output.source.startswith(address(f"{self.source.url}/"))
-        return output.source == address(f"{self.source.url}/{self.store.relative(path)}")
+            return output.source.startswith(f"{self.source.url}/")
+        return output.source == self.source.url_of(self.source.path_of(self.store.relative(path)))
 
     def _usual_choice(self, path: str, live: set[str]) -> Literal["remove", "keep"]:
         partition = partition_of(self.store.relative(path))
@@ -177,7 +177,8 @@ class Destination:
         if partition or is_partition(self.source.root.rpartition("/")[2]):
             return "remove" if partition in live else "keep"
         raise StorageError(
-            f"the source of {self.store.name_of(path)} is gone; without partitions, it may have been rewritten or may have expired",
+            f"the source of {self.store.name_of(path)} is gone; without partitions, it may have "
+            "been rewritten or may have expired",
             "say which: --stale remove deletes such outputs, and --stale keep keeps them",
         )
 

@@ -7,9 +7,10 @@ from typing import Any, Unpack
 from scalers.dataset.disk import open_store
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.engine import memory
-from scalers.engine.gather import Gathered, Request
+from scalers.engine.gather import Gathered
 from scalers.engine.options import ClusterArguments, ClusterOptions
 from scalers.engine.progress import Progress, report
+from scalers.engine.request import Request
 from scalers.engine.sources import Sources, is_paths, parse_where
 from scalers.engine.survey import Survey
 from scalers.errors import ConfigError, DataError
@@ -71,7 +72,8 @@ def fit(
         request = request._replace(where=sources.where)
         if min_partitions and sources.partitions < min_partitions:
             raise DataError(
-                f"the fit selects {sources.partitions:,} partitions of {sources.name}, fewer than the {min_partitions:,} required",
+                f"the fit selects {sources.partitions:,} partitions of {sources.name}, fewer than "
+                f"the {min_partitions:,} required",
                 "check for missing days, or lower --min-partitions",
             )
         urls = [store.url for store in sources.stores]

@@ -1,97 +1,27 @@
-"""One pass over rows, from files or from memory: what to measure, and what was found."""
+"""One pass over rows, from files or from memory, and what it found."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import polars as pl
 
+from scalers.engine.request import Layout, Request
 from scalers.errors import DataError
 from scalers.fitted import selection
-from scalers.methods import Step
-from scalers.methods.step import Domain, Need
+from scalers.methods.step import Domain
 from scalers.stats import table, values
-from scalers.stats.batch import Batch, Wanted
+from scalers.stats.batch import Batch, Found
 from scalers.stats.ragged import Array
 from scalers.stats.table import RAW, Statistics, View
 
 if TYPE_CHECKING:
-    from scalers.dataset.where import Condition, Where
+    from scalers.dataset.where import Condition
 
-PARTITION_KEY = "partition key"
 BATCH_ROWS = 1 << 20
 
 _BLOCK_VALUES = 1 << 24
-
-
-class Pick(NamedTuple):
-    """The part of a step that its statistics depend on."""
-
-    columns: Sequence[str] | None
-    exclude: Sequence[str]
-    needs: tuple[Need, ...]
-    domain: Domain | None = None
-
-
-class Request(NamedTuple):
-    """What a pass measures. A `lenient` one does without a weight or a number that is not there."""
-
-    picks: tuple[Pick, ...]
-    weight: str | None = None
-    where: "Where | None" = None
-    lenient: bool = False
-
-    @staticmethod
-    def of(
-        steps: Sequence[Step], distributions: bool, weight: str | None, where: "Where | None"
-    ) -> "Request":
-        picks = (
-            Pick(step.columns, step.exclude, tuple(step.needs(distributions)), step.domain) for step in steps
-        )
-        return Request(tuple(picks), weight, where)
-
-    @property
-    def needs(self) -> list[Need]:
-        return [need for pick in self.picks for need in pick.needs]
-
-    @property
-    def keys(self) -> list[str]:
-        return list(dict.fromkeys(name for need in self.needs for name in need.view.by))
-
-    @property
-    def controls(self) -> list[str]:
-        """The columns that say how rows count, and that no pattern picks for scaling."""
-        return [*self.keys, *([] if self.weight is None else [self.weight])]
-
-    @property
-    def summarises(self) -> bool:
-        return any(need.summary for need in self.needs)
-
-    def suited_to(self, layout: "Layout") -> "Request":
-        unweighted = self.lenient and self.weight is not None and self.weight not in dict(layout.types)
-        return self._replace(weight=None) if unweighted else self
-
-    def columns_in(self, layout: "Layout") -> list[str]:
-        return list(_plan(layout, self.suited_to(layout)._replace(where=None)).wanted[RAW])
-
-    @property
-    def fan_in(self) -> int:
-        return table.fan_in(need.view for need in self.needs)
-
-
-class Layout(NamedTuple):
-    """Each column's name and type, the partition keys, and the columns that hold a pandas index."""
-
-    types: tuple[tuple[str, str], ...]
-    keys: tuple[str, ...] = ()
-    labels: frozenset[str] = frozenset()
-
-    def all_types(self) -> dict[str, str]:
-        """A column that is stored wins over a partition key of the same name."""
-        stored = dict(self.types)
-        return stored | {name: PARTITION_KEY for name in self.keys if name not in stored}
 
 
 class Rows(Protocol):
@@ -129,7 +59,8 @@ class Gathered:
                 first, expected = merged.widths.setdefault(name, (place, width))
                 if width != expected:
                     raise DataError(
-                        f"column {name!r} has lists of {expected} values in {first}, but of {width} in {place}",
+                        f"column {name!r} has lists of {expected} values in {first}, but of {width} "
+                        f"in {place}",
                         "a vector column needs lists of one length",
                     )
             merged.rows += part.rows
@@ -139,16 +70,10 @@ class Gathered:
         return merged
 
 
-class _Plan(NamedTuple):
-    wanted: Wanted
-    vectors: list[str]
-    domains: dict[str, Domain]
-
-
 def gather(rows: Rows, request: Request, place: str) -> Gathered:
     """Measure some rows, reading each column once and only a block of columns at a time."""
     request = request.suited_to(rows.layout)
-    plan = _plan(rows.layout, request._replace(where=None))
+    plan = request.plan(rows.layout)
     if not rows.count:
         return Gathered()
     conditions = request.where.on_rows(rows.layout.keys) if request.where else ()
@@ -167,53 +92,25 @@ def gather(rows: Rows, request: Request, place: str) -> Gathered:
         return Gathered(rows=selected)
     keys = {name: control[name] if kept is None else control[name].filter(kept) for name in request.keys}
     batch = Batch(count, plan.wanted, keys, weights, widths)
-    measured = []
-    for block in [[*names, *controls], *later]:
-        frame = frame if frame.width else rows.read(block) if block else frame
-        if any(name not in plan.wanted[RAW] for name in block):
-            frame = frame[:, [at for at, name in enumerate(block) if name in plan.wanted[RAW]]]
-        chosen = [name for name in block if name in plan.wanted[RAW]]
-        if chosen:
-            frame = frame if kept is None else frame.filter(kept)
-            _check_domains(chosen, frame, plan.domains)
-            measured += batch.measure(chosen, frame)
-        frame = pl.DataFrame()
+
+    def measure(names: list[str], frame: pl.DataFrame) -> list[tuple[View, Found]]:
+        if not (wanted := [at for at, name in enumerate(names) if name in plan.wanted[RAW]]):
+            return []
+        if len(wanted) < len(names):
+            names, frame = [names[at] for at in wanted], frame[:, wanted]
+        frame = frame if kept is None else frame.filter(kept)
+        _check_domains(names, frame, plan.domains)
+        return batch.measure(names, frame)
+
+    measured = measure([*names, *controls], frame)
+    del frame  # one block in memory at a time
+    for block in later:
+        measured += measure(block, rows.read(block))
     statistics = batch.assemble(measured)
     found = {
         name: (place, dimension + 1) for name, dimension in statistics[RAW].features if dimension is not None
     }
     return Gathered(statistics, widths=found, rows=selected)
-
-
-@lru_cache(maxsize=64)
-def _plan(layout: Layout, request: Request) -> _Plan:
-    types = layout.all_types()
-    if request.weight is not None:
-        selection.require(request.weight, types, "the data")
-        if types[request.weight] not in selection.NUMERIC:
-            raise selection.not_numeric(request.weight, types[request.weight])
-    if request.lenient:
-        types = {
-            name: kind
-            for name, kind in types.items()
-            if kind in selection.NUMERIC or selection.is_vector(kind)
-        }
-    reserved = {*layout.keys, *layout.labels, *request.controls}
-    wanted: dict[View, dict[str, bool]] = {}
-    domains: dict[str, Domain] = {}
-    for pick in request.picks:
-        chosen = selection.choose(pick.columns, pick.exclude, types, reserved)
-        for need in pick.needs:
-            columns = wanted.setdefault(need.view, {})
-            columns |= {name: need.summary or columns.get(name, False) for name in chosen}
-        if pick.domain:
-            domains |= {
-                name: max(pick.domain, domains.get(name, pick.domain), key=lambda domain: domain.above)
-                for name in chosen
-            }
-    # Reading in the order of the file keeps neighbouring chunks in one request.
-    wanted[RAW] = {name: wanted[RAW][name] for name in types if name in wanted[RAW]}
-    return _Plan(wanted, [name for name in wanted[RAW] if selection.is_vector(types[name])], domains)
 
 
 def _blocks(names: list[str], widths: dict[str, int], rows: int) -> list[list[str]]:
@@ -237,7 +134,7 @@ def _select(
     """The rows that count (None for all), their weights, and how many rows `where` selects."""
     kept = weights = None
     if conditions:
-        keys = [name for name, kind in rows.layout.all_types().items() if kind == PARTITION_KEY]
+        keys = [name for name, kind in rows.layout.all_types().items() if kind == selection.PARTITION_KEY]
         kept = np.logical_and.reduce([condition.holds(control, keys, rows.count) for condition in conditions])
     selected = rows.count if kept is None else int(kept.sum())
     if request.weight is not None:

@@ -1,16 +1,18 @@
 """The pass over files, as Dask stages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from scalers.dataset.publish import clear_folder
 from scalers.dataset.store import Store
 from scalers.engine import plan
 from scalers.engine.cache import scan_cached
 from scalers.engine.cancel import Token
-from scalers.engine.gather import Gathered, Request
+from scalers.engine.gather import Gathered
 from scalers.engine.options import ClusterOptions
 from scalers.engine.plan import Share
 from scalers.engine.progress import Progress
+from scalers.engine.request import Request
 from scalers.engine.runner import Runner, Stage, open_runner
 from scalers.engine.scan import scan, scan_footers
 from scalers.engine.sources import Sources
@@ -20,6 +22,7 @@ from scalers.fitted.notices import Notices
 from scalers.methods import Step
 
 _SORTED_BYTES_PER_COLUMN = 1 << 20
+_CHAIN = 16
 _WORTH_CHECKING_FIRST = 1 << 30
 
 
@@ -39,11 +42,7 @@ def measure_for_fit(
         shares = plan.fit_shares(sources.files, by_partition=True)
         waiting = 6 if sources.is_remote or not cache.is_local else 0
         try:
-            return runner.run(
-                Stage(
-                    "reading", scan_cached, (request, cache), shares, Gathered.merge, request.fan_in, waiting
-                )
-            )
+            return runner.run(_reading(scan_cached, (request, cache), shares, request, waiting))
         finally:
             if cache.is_local:
                 clear_folder(cache.root)
@@ -68,8 +67,27 @@ def fit_stage(sources: Sources, request: Request) -> Stage[Share, Gathered]:
         [layout] = peek(sources).layouts
         target = max(target, _SORTED_BYTES_PER_COLUMN * len(layout.types))
     shares = plan.fit_shares(sources.files, target)
+    return _reading(scan, request, shares, request, 2 if sources.is_remote else 0)
+
+
+def _reading(
+    function: Callable[[Any, Share, Token], Gathered],
+    shared: Any,
+    shares: list[Share],
+    request: Request,
+    waiting: int,
+) -> Stage[Share, Gathered]:
+    # Moments lose nothing by many merges in a row, as summaries would, and those of groups are large.
+    chained = bool(request.keys) and not request.summarises
     return Stage(
-        "reading", scan, request, shares, Gathered.merge, request.fan_in, 2 if sources.is_remote else 0
+        "reading",
+        function,
+        shared,
+        shares,
+        Gathered.merge,
+        _CHAIN if chained else request.fan_in,
+        waiting,
+        chained,
     )
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from scalers.engine.gather import BATCH_ROWS, Gathered, Layout, Request, Rows, gather
+from scalers.engine.gather import BATCH_ROWS, Gathered, Rows, gather
+from scalers.engine.request import Layout, Request
 from scalers.errors import DataError
 from scalers.fitted import arrays, frames, selection
 from scalers.fitted.frames import PLACE, Frame
@@ -107,7 +108,7 @@ def _gather_plain_array(matrix: Array, layout: Layout, request: Request) -> Gath
     """Moments alone, of all the columns of finite numbers, need no transposing."""
     if request.weight or request.where or set(request.needs) != {Need(RAW, False)}:
         return None
-    if len(names := request.columns_in(layout)) < len(layout.types):
+    if len(names := request.plan(layout).wanted[RAW]) < len(layout.types):
         return None
     step = max(1, _PLAIN_VALUES // len(names))
     parts = list(spread(moments.of_matrix, [matrix[at : at + step] for at in range(0, len(matrix), step)]))
@@ -124,7 +125,7 @@ def _gather_lazy(data: pl.LazyFrame, request: Request) -> Gathered:
     layout = Layout(tuple(types.items()))
     _require_controls(layout, request)
     needed = {*request.controls, *(request.where.names if request.where else ())}
-    needed.update(request.columns_in(layout))
+    needed.update(request.plan(layout).wanted[RAW])
     positions = {name: at for at, name in enumerate(types) if name in needed} or dict.fromkeys(
         list(types)[:1], 0
     )

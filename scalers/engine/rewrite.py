@@ -4,8 +4,6 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
@@ -16,14 +14,14 @@ import polars as pl
 from scalers.dataset.listing import DataFile
 from scalers.dataset.publish import publish
 from scalers.dataset.reader import ParquetFile
-from scalers.dataset.store import Store
 from scalers.engine import stamp
 from scalers.engine.cancel import Token
+from scalers.engine.job import Job, Written
 from scalers.engine.plan import batches
 from scalers.errors import DataError
 from scalers.fitted import apply
 from scalers.fitted.apply import Binding, Located, Unit
-from scalers.fitted.notices import Notices, Reports
+from scalers.fitted.notices import Notices
 from scalers.fitted.step_fit import StepFit
 from scalers.parquet import recode
 from scalers.parquet.annotations import Change
@@ -40,57 +38,6 @@ from scalers.threads import one_at_a_time, spread
 _STRETCH_BYTES = 8 << 20
 _SMALL_FILE_BYTES = 512 << 10
 _SPREAD_FILE_BYTES = 4 << 20
-
-
-@dataclass(frozen=True)
-class Job:
-    """What every task of a transform shares. `single` is true when DEST is one file."""
-
-    fits: tuple[StepFit, ...]
-    artifact_id: str
-    inverse: bool
-    dest: Store
-    single: bool
-
-    @property
-    def direction(self) -> str:
-        return "inverse" if self.inverse else "forward"
-
-    @cached_property
-    def units(self) -> list[Unit]:
-        return apply.bind(self.fits, self.inverse)
-
-    @cached_property
-    def bindings(self) -> list[Binding]:
-        return apply.outputs(self.units)
-
-    @cached_property
-    def small_chunk_bytes(self) -> int:
-        """Below this size, a chunk's time goes on Python and not on arithmetic."""
-        costly = any(operation.is_costly for fit in self.fits for operation in fit.step.formula())
-        return 8 << 10 if costly else 256 << 10
-
-    def path_for(self, file: DataFile) -> str:
-        return self.dest.root if self.single else self.dest.path_of(file.relative)
-
-
-@dataclass
-class Written:
-    rows: int = 0
-    bytes_read: int = 0
-    bytes_written: int = 0
-    chunks: Counter[str] = field(default_factory=Counter)
-    reports: Reports = field(default_factory=dict)
-
-    @staticmethod
-    def merge(parts: Sequence["Written"]) -> "Written":
-        return Written(
-            sum(part.rows for part in parts),
-            sum(part.bytes_read for part in parts),
-            sum(part.bytes_written for part in parts),
-            sum((part.chunks for part in parts), Counter()),
-            Notices(*(part.reports for part in parts)).reports,
-        )
 
 
 class _Work(NamedTuple):
@@ -319,7 +266,7 @@ class _FileRewrite:
             direction=self.job.direction,
             columns=columns,
             earlier=earlier,
-            source=stamp.address(self.file.url),
+            source=self.file.url,
             source_identity=self.file.file.identity,
             digest=stamp.digest(splicer.rows, splicer.chunk_sizes),
         )

@@ -14,6 +14,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from scalers.engine.cancel import Token
 from scalers.engine.options import ClusterOptions, current_client
 from scalers.engine.progress import Progress
+from scalers.stats.table import fold
 from scalers.threads import cores
 
 if TYPE_CHECKING:
@@ -33,7 +34,8 @@ class Stage(Generic[Item, Result]):
     """`function(shared, item, token)` for each item, with the results merged in a tree, in order.
 
     `shared` travels once. `waiting` is how many more tasks to run at once on threads than there are
-    cores, for work that waits on a disk or a network.
+    cores, for work that waits on a disk or a network. A `chained` merge takes its parts one
+    at a time, so that few large ones are ever held.
     """
 
     name: str
@@ -43,6 +45,7 @@ class Stage(Generic[Item, Result]):
     merge: Callable[[Sequence[Result]], Result]
     fan_in: int = 8
     waiting: int = 0
+    chained: bool = False
 
 
 class Graph(NamedTuple):
@@ -120,15 +123,18 @@ def build_graph(stage: Stage[Any, Any]) -> Graph:
     token = Token()
     shared = f"{stage.name}-shared-{token.run}"
     tasks: dict[Any, Any] = {shared: DataNode(shared, _Sealed((stage.function, stage.shared, token)))}
-    level = leaves = [(f"{stage.name}-{token.run}", number) for number in range(len(stage.items))]
+    leaves = [(f"{stage.name}-{token.run}", number) for number in range(len(stage.items))]
     for key, item in zip(leaves, stage.items, strict=True):
         tasks[key] = Task(key, _leaf, TaskRef(shared), _Sealed(item))
-    while len(level) > 1:
-        parts = [level[start : start + stage.fan_in] for start in range(0, len(level), stage.fan_in)]
-        level = [(f"merge-{token.run}", len(tasks) + number) for number in range(len(parts))]
-        for key, some in zip(level, parts, strict=True):
-            tasks[key] = Task(key, _merge, stage.merge, *map(TaskRef, some))
-    return Graph(tasks, leaves, level[0], token)
+
+    def merge(keys: Sequence[Any]) -> Any:
+        if stage.chained and len(keys) > 2:
+            keys = [merge(keys[:-1]), keys[-1]]
+        key = (f"merge-{token.run}", len(tasks))
+        tasks[key] = Task(key, _merge, stage.merge, *map(TaskRef, keys))
+        return key
+
+    return Graph(tasks, leaves, fold(leaves, merge, stage.fan_in), token)
 
 
 def _leaf(shared: _Sealed, item: _Sealed) -> Any:

@@ -8,8 +8,9 @@ import polars as pl
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile, Part, read_columns
 from scalers.engine.cancel import Token
-from scalers.engine.gather import BATCH_ROWS, Gathered, Layout, Request, gather
+from scalers.engine.gather import BATCH_ROWS, Gathered, gather
 from scalers.engine.plan import Share, batches
+from scalers.engine.request import Layout, Request
 from scalers.errors import DataError
 from scalers.parquet.thrift import unzigzag
 from scalers.stats.table import fold

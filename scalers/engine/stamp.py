@@ -50,8 +50,3 @@ def read_stamp(footer: Footer) -> Stamp | None:
         ):
             return stamp
     return None
-
-
-def address(url: str) -> str:
-    """A URL as JSON can hold it: a file's name need not be valid UTF-8."""
-    return url.encode(errors="backslashreplace").decode()

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scalers.engine.gather import PARTITION_KEY, Gathered, Request
+from scalers.engine.gather import Gathered
+from scalers.engine.request import Request
 from scalers.errors import DataError
 from scalers.fitted import estimate, selection
 from scalers.fitted.notices import Notices
@@ -75,4 +76,4 @@ class Survey:
 
 def _precedence(kind: str) -> tuple[bool, bool, bool]:
     """A column counts as numeric if any file says so; the null type says nothing."""
-    return kind == "null", kind == PARTITION_KEY, kind not in selection.NUMERIC
+    return kind == "null", kind == selection.PARTITION_KEY, kind not in selection.NUMERIC

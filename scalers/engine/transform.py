@@ -9,10 +9,11 @@ from scalers.dataset.partitions import partition_of
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.engine.audit import Audit, audit_files
 from scalers.engine.destination import Decision, Destination, Stale
+from scalers.engine.job import Job, Written
 from scalers.engine.options import ClusterArguments, ClusterOptions
 from scalers.engine.plan import batches
 from scalers.engine.progress import Progress, report
-from scalers.engine.rewrite import Job, Written, rewrite_files
+from scalers.engine.rewrite import rewrite_files
 from scalers.engine.runner import Runner, Stage, open_runner
 from scalers.engine.sources import parse_where
 from scalers.errors import ClusterError, ConfigError, DataError, suggest

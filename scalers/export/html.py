@@ -48,8 +48,8 @@ def check_page(result: CheckResult) -> str:
             "mean": _change(row["training_mean"], row["mean"]),
             "std": _change(row["training_std"], row["std"]),
             "missing": f"{row['training_missing']:.1%} → {row['missing']:.1%}",
-            "shift in stds": row["shift"],
-            "KS distance": row["distance"],
+            "shift (stds)": _rounded(row["shift"]),
+            "KS": _rounded(row["distance"]),
         }
         sides = {"training": result.training, "new": result.new}
         cards.append(
@@ -62,7 +62,7 @@ def check_page(result: CheckResult) -> str:
             )
         )
     title = f"Drift in {len(result.drifted):,} of {len(cards):,} columns" if result.drifted else "No drift"
-    summary = f"{result.rows:,} new rows against the training data of artifact {result.artifact_id}. The worst come first."
+    summary = f"{result.rows:,} new rows against artifact {result.artifact_id}. The worst come first."
     return _page(title, summary, list(notices.lines(result.reports)), cards)
 
 
@@ -91,6 +91,10 @@ def _card(
             for name, values in found.items()
         }
     return card
+
+
+def _rounded(value: float | None) -> float | None:
+    return value and round(value, 2)
 
 
 def _change(before: float, after: float | None) -> str:

@@ -162,7 +162,8 @@ class _StepSql:
     def _checked(self, x: Sql, feature: int) -> Sql:
         x = self._without_nan(x)
         if domain := self.fit.step.domain:
-            complaint = f"{domain.formula} needs values above {domain.above:g}, but {self.fit.features[feature]} holds "
+            needs = f"{domain.formula} needs values above {domain.above:g}"
+            complaint = f"{needs}, but {self.fit.features[feature]} holds "
             return case(x <= domain.above, self._failure(complaint, x).cast("DOUBLE"), x)
         return x
 

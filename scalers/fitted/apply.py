@@ -33,7 +33,8 @@ class Binding(NamedTuple):
         if not self.target.accepts(kind):
             if kind in selection.NUMERIC or selection.is_vector(kind):
                 raise DataError(
-                    f"column {self.source!r} is {kind}, but was {'a' if self.target.width else 'not a'} vector in the fit"
+                    f"column {self.source!r} is {kind}, but was "
+                    f"{'a' if self.target.width else 'not a'} vector in the fit"
                 )
             raise selection.not_numeric(self.source, kind)
 

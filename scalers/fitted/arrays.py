@@ -18,7 +18,10 @@ _REMEMBERED_KEYS = 1 << 16
 
 def as_matrix(data: Any) -> Array:
     """An array as rows and columns of numbers that Polars also has. A masked value is NaN."""
-    array = np.asarray(data.astype(np.float64).filled(np.nan) if hasattr(data, "filled") else data)
+    try:
+        array = np.asarray(data.astype(np.float64).filled(np.nan) if hasattr(data, "filled") else data)
+    except ValueError:
+        raise DataError("an array's rows must all have one length") from None
     if array.ndim not in (1, 2):
         raise DataError(f"an array must have 1 or 2 dimensions, not {array.ndim}")
     if array.dtype.kind not in "iufbO":

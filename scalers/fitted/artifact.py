@@ -100,7 +100,8 @@ def write(
     artifact_id = identify(fits)
     if refuse_destination(store, training.sources) not in (None, artifact_id) and not overwrite:
         raise StorageError(
-            f"{store.name} holds a different artifact, which may be the only way to invert data that it scaled",
+            f"{store.name} holds a different artifact, which may be the only way to invert data "
+            "that it scaled",
             "choose another name, or replace it with --overwrite (overwrite=True)",
         )
     entries = [_StepEntry(fit.step, fit.targets, fit.keys.height, list(fit.parameters)) for fit in fits]  # type: ignore[arg-type]
@@ -163,7 +164,8 @@ def _header(source: ParquetFile) -> _Header:
     try:
         if (version := msgspec.json.decode(text, type=_Version).format_version) > FORMAT_VERSION:
             raise DataError(
-                f"{source.name} has format version {version}, newer than the {FORMAT_VERSION} that this scalers reads",
+                f"{source.name} has format version {version}, newer than the {FORMAT_VERSION} that "
+                "this scalers reads",
                 "upgrade scalers",
             )
         return msgspec.json.decode(text, type=_Header)

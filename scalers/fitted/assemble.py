@@ -69,7 +69,8 @@ def merge(
         files = part.training.file_set()
         if shared := files & owners.keys():
             raise DataError(
-                f"{name} and {owners[min(shared)]} share {len(shared):,} of their files, whose rows would count twice"
+                f"{name} and {owners[min(shared)]} share {len(shared):,} of their files, whose rows "
+                "would count twice"
             )
         owners |= dict.fromkeys(files, name)
         for target in (target for fit in part.fits for target in fit.targets):

@@ -54,7 +54,7 @@ class CheckResult(JobResult, frozen=True, kw_only=True):
         return {**fields, "ok": self.ok, "table": self.table.to_dicts()}
 
     def __repr__(self) -> str:
-        return f"{len(self.drifted):,} of {self.table.height:,} columns drifted, in {self.rows:,} rows\n{self.table}"
+        return f"{len(self.drifted):,} of {self.table.height:,} columns drifted\n{self.table}"
 
 
 class _Column(NamedTuple):

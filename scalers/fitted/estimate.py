@@ -143,7 +143,8 @@ def _fit_features(
                 else usable.argmin()
             )
             raise DataError(
-                f"the {step.method} {name} of column {str(features[cell // has_values.shape[1]])!r} is beyond what float64 can hold",
+                f"the {step.method} {name} of column {str(features[cell // has_values.shape[1]])!r} "
+                "is beyond what float64 can hold",
                 "keep standardize = true"
                 if step.method == "power"
                 else "check the column for sentinel values, and the step's options",

@@ -41,10 +41,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, fo
 
 def digest_files(urls: Iterable[str]) -> bytes:
     """Enough of each file's address to tell whether two fits share a file."""
-    return b"".join(
-        hashlib.blake2b(url.encode(errors="surrogateescape"), digest_size=_DIGEST_SIZE).digest()
-        for url in urls
-    )
+    return b"".join(hashlib.blake2b(url.encode(), digest_size=_DIGEST_SIZE).digest() for url in urls)
 
 
 def identify(fits: Sequence[StepFit]) -> str:

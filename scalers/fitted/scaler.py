@@ -185,7 +185,8 @@ class FittedScaler:
     def _repr_html_(self) -> str:
         from html import escape
 
-        return f"<pre>{escape(repr(self))}</pre>{overview.describe(self.fits, self.distribution())._repr_html_()}"
+        table = overview.describe(self.fits, self.distribution())
+        return f"<pre>{escape(repr(self))}</pre>{table._repr_html_()}"
 
     @cached_property
     def _row_units(self) -> list[arrays.RowUnit]:

@@ -8,6 +8,7 @@ import polars as pl
 from scalers.errors import DataError, suggest
 from scalers.methods import Step
 
+PARTITION_KEY = "partition key"
 NUMERIC = frozenset(
     {"decimal", "float16", "float32", "float64", "null"}
     | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64, 128)}
@@ -85,7 +86,7 @@ def require(name: str, known: Collection[str], place: str) -> None:
 
 
 def not_numeric(name: str, kind: str) -> DataError:
-    if kind == "partition key":
+    if kind == PARTITION_KEY:
         return DataError(f"{name!r} is a partition key, not a stored column, so it cannot be scaled")
     return DataError(
         f"column {name!r} is not numeric: its type is {kind}", "cast it to a number first, or leave it out"

@@ -29,7 +29,8 @@ def convert(fits: Sequence[StepFit], training: Training, columns: list[str], raw
     plain = not (fits[1:] or step.by or step.log1p or step.suffix or step.fill is not None)
     if not plain or not isinstance(step, Standard | MinMax | MaxAbs | Robust):
         raise ConfigError(
-            "only one standard, minmax, maxabs or robust step, without by, fill, log1p or suffix, has a scikit-learn twin",
+            "only one standard, minmax, maxabs or robust step, without by, fill, log1p or suffix, "
+            "has a scikit-learn twin",
             "`select` the columns of one such step, or use scalers.sklearn.Scaler",
         )
     position = {target.column: at for at, target in enumerate(fit.targets)}

@@ -100,7 +100,7 @@ class Robust(Step, frozen=True, kw_only=True, tag="robust"):
 
     def validate(self) -> None:
         low, high = self.quantile_range
-        self.require(0 <= low < high <= 100, "quantile_range must be two percentages, the lower first")
+        self.require_percentages(self.quantile_range)
         inner = low > 0 and high < 100
         self.require(inner or not self.unit_variance, "unit_variance needs a quantile_range inside 0 and 100")
 

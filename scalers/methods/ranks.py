@@ -77,8 +77,7 @@ class Winsorize(Step, frozen=True, kw_only=True, tag="winsorize"):
         return True
 
     def validate(self) -> None:
-        low, high = self.quantile_range
-        self.require(0 <= low < high <= 100, "quantile_range must be two percentages, the lower first")
+        self.require_percentages(self.quantile_range)
 
     def parameters(self, sample: Sample) -> Parameters:
         lower, upper = map(sample.summary.percentiles, self.quantile_range)

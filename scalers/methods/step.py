@@ -107,6 +107,10 @@ class Step(
         if not condition:
             raise ConfigError(f"{self.method}: {complaint}")
 
+    def require_percentages(self, quantile_range: tuple[float, float]) -> None:
+        low, high = quantile_range
+        self.require(0 <= low < high <= 100, "quantile_range must be two percentages, the lower first")
+
     @property
     def method(self) -> str:
         return str(self.__struct_config__.tag)

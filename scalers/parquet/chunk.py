@@ -26,9 +26,10 @@ _PAGE_OFFSETS = (
 
 @dataclass(slots=True)
 class Chunk:
-    """Its ColumnChunk, its ColumnMetaData, and its bytes. `pages` has the offsets to shift, by field.
+    """Its ColumnChunk, its ColumnMetaData, and its bytes.
 
-    They count as if the chunk began at `start`. A chunk that was made in memory brings its `offset_index`; a copied one points to its source's.
+    `pages` has the offsets to shift, by field. They count as if the chunk began at `start`. A chunk
+    that was made in memory brings its `offset_index`; a copied one points to its source's.
     """
 
     fields: Struct
@@ -103,7 +104,7 @@ def statistics(low: np.floating, high: np.floating, nulls: int | None, exact: bo
     encoded = b"\x36" + thrift.zigzag(nulls or 0) if counted else b""
     if low <= high:
         # The format wants a zero bound written as -0 below and +0 above.
-        ends = (high.itemsize, (high or abs(high)).data, low.itemsize, (low or -abs(low)).data)
+        ends = (high.itemsize, (high or abs(high)).tobytes(), low.itemsize, (low or -abs(low)).tobytes())
         encoded += (
             (b"\x28" if counted else b"\x58")
             + b"%c%b\x18%c%b" % ends

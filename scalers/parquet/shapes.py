@@ -16,7 +16,8 @@ from scalers.parquet.format import ColumnChunk, ColumnMetaData, PageHeader, Stat
 from scalers.parquet.thrift import Damaged, Struct
 
 _PARTS = {
-    "STATISTICS": r"(?:BOUNDBOUND|) (?:INTEGER|) (?:INTEGER|) (?:BOUNDBOUND|) (?:FLAG|) (?:FLAG|) (?:INTEGER|) \x00",
+    "STATISTICS": r"""(?:BOUNDBOUND|) (?:INTEGER|) (?:INTEGER|)
+        (?:BOUNDBOUND|) (?:FLAG|) (?:FLAG|) (?:INTEGER|) \x00""",
     "SIZES": r"(?:\x16NUM|) (?:HISTOGRAM|) (?:HISTOGRAM|) \x00",
     "HISTOGRAM": r"[\x19\x29\x39](?:\x06|\x16NUM|\x26NUMNUM)",
     "BOUND": r"[\x18\x28\x58]TEXT",

@@ -143,10 +143,9 @@ def _plain(column: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Duration):  # only one of the two decoders knows it from an integer
         return column.to_physical()
     if isinstance(dtype, pl.Binary):  # Impala and Hive store text with no annotation
-        try:
-            return column.cast(pl.String)
-        except pl.exceptions.PolarsError:
-            return column.bin.encode("hex")
+        distinct = column.drop_nulls().unique()
+        texts = pl.Series([key.decode(errors="backslashreplace") for key in distinct], dtype=pl.String)
+        return column.replace_strict(distinct, texts, default=None, return_dtype=pl.String)
     if isinstance(dtype, pl.Datetime):
         utc = column.dt.convert_time_zone("UTC") if dtype.time_zone else column
         return utc.dt.replace_time_zone(None).dt.cast_time_unit("us")

@@ -10,10 +10,11 @@ from scalers.stats import ragged
 from scalers.stats.moments import Finite
 from scalers.stats.ragged import Array
 
-MOST_POINTS = 16_000
+MOST_POINTS = 20_000
 FEWEST_POINTS = 200
 
 _TAIL = 0.01
+_WIDE_GAP = 0.8
 _EXACT_IN_FLOAT32 = 1 << 24
 
 
@@ -170,6 +171,24 @@ class Summary:
             interleave(self.upto + upto, other.upto + their_upto),
         )
 
+    def _near(self, ranks: Array, groups: Array, most: int) -> Array:
+        """The points to keep for these ranks, which come in a row for each of `groups`."""
+        last = self.offsets[groups + 1, None] - 1
+        if self.below.dtype.kind == "i":  # a batch not yet thinned, with no rows between its points
+            ranks = ranks.astype(self.below.dtype)
+            if len(self.offsets) == 2 and self.upto[-1] == len(self.values):  # nor any ties
+                return np.asarray(np.minimum(ranks, last))
+            return ragged.search(self.below, self.offsets, groups[:, None], ranks)
+        at = ragged.search(self.below, self.offsets, groups[:, None], ranks)
+        after = np.minimum(at + 1, last)
+        start, end = self.upto[at], self.below[after]
+        # A wide gap keeps both its ends. Else one across a stretch with no values, as between two
+        # humps, would widen at every level of the tree.
+        wide = (end - start > _WIDE_GAP * self.upto[last] / most) & (ranks > start)
+        return np.concatenate(
+            [np.where(ranks - start > end - ranks, after, at).ravel(), at[wide], after[wide]]
+        )
+
     def _thin(self, budget: int, small: bool) -> "Summary":
         """Keep the values found at chosen ranks. A value that many rows share is always found."""
         sizes, offsets = self.sizes, self.offsets
@@ -179,15 +198,7 @@ class Summary:
             last = offsets[over + 1] - 1
             keep = np.repeat(sizes <= most, sizes)
             ranks = _ranks(self.upto[last].astype(np.float64), sizes[over], most)
-            if self.below.dtype.kind == "i":  # spares NumPy a conversion of the whole batch
-                ranks = ranks.astype(self.below.dtype)
-            # Where no value repeats, a rank is its own position.
-            distinct = self.below.dtype.kind == "i" and len(sizes) == 1 and self.upto[-1] == sizes[0]
-            keep[
-                np.minimum(ranks, last)
-                if distinct
-                else ragged.search(self.below, offsets, over[:, None], ranks)
-            ] = True
+            keep[self._near(ranks, over, most)] = True
             keep[offsets[over]] = keep[last] = True
             kept = np.flatnonzero(keep)
             offsets = kept.searchsorted(offsets)

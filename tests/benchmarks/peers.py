@@ -57,11 +57,13 @@ def duckdb_moments(data):
 
 def duckdb_transform(data, parameters, output):
     scaled = ", ".join(
-        f"(({name} - ({center:.17e})) / {scale:.17e})::{'FLOAT' if kind == pl.Float32 else 'DOUBLE'} AS {name}"
+        f"(({name} - ({center:.17e})) / "
+        f"{scale:.17e})::{'FLOAT' if kind == pl.Float32 else 'DOUBLE'} AS {name}"
         for name, kind, center, scale in parameters
     )
     duckdb.execute(
-        f"COPY (SELECT * REPLACE ({scaled}) FROM read_parquet(?, hive_partitioning = false)) TO '{output}' (FORMAT parquet)",
+        f"COPY (SELECT * REPLACE ({scaled}) FROM read_parquet(?, hive_partitioning = false)) TO "
+        f"'{output}' (FORMAT parquet)",
         [data.files],
     )
     with open(output, "rb") as file:

@@ -10,11 +10,12 @@ from tests.support.servers import SCALERS
 PLAN = """
 import sys, time
 from scalers.engine import measure, runner
-from scalers.engine.gather import Request
+from scalers.engine.request import Request
 from scalers.engine.sources import Sources
 from scalers import Standard
 started = time.perf_counter()
-runner.build_graph(measure.fit_stage(Sources.find(sys.argv[1], None, None), Request.of([Standard()], False, None, None)))
+request = Request.of([Standard()], False, None, None)
+runner.build_graph(measure.fit_stage(Sources.find(sys.argv[1], None, None), request))
 open(sys.argv[2], "w").write(str(time.perf_counter() - started))
 """
 

@@ -29,6 +29,7 @@ def test_markers_checksums_and_unfinished_jobs_are_not_data():
         ("in", "000000_0"),
         ("run[1]", "*.parquet"),
         ("größe 1", "a%20b?.parquet"),
+        ("in", "latin-\udce9.parquet"),
     ],
 )
 def test_odd_names_are_read_and_kept(source, file):

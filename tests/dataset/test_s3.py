@@ -98,7 +98,7 @@ def test_a_file_replaced_between_its_footer_and_its_chunks_fails_cleanly(s3, job
 def test_a_missing_or_denied_bucket_is_a_clear_error(s3):
     with pytest.raises(scalers.ScalersError, match=r"s3://no-such-bucket/in does not exist"):
         scalers.fit("s3://no-such-bucket/in", **s3.options)
-    with pytest.raises(scalers.StorageError, match="no-such-bucket/out.*bucket does not exist"):
+    with pytest.raises(scalers.StorageError, match=r"no-such-bucket/out.*bucket does not exist"):
         scalers.transform(write_days("in", [1]), "s3://no-such-bucket/out", scalers.fit("in"), **s3.options)
     s3.intercept = lambda method, path: 403
     with pytest.raises(scalers.StorageError, match="credentials"):

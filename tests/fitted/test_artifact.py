@@ -9,6 +9,8 @@ import pytest
 
 import scalers
 from scalers.fitted import artifact
+from scalers.methods import METHODS
+from tests.support import examples
 from tests.support.files import read_all, write, write_days
 
 FITTED = scalers.fit(pl.DataFrame({"x": [10, 14, None]}))
@@ -108,3 +110,15 @@ def test_merge_takes_a_column_that_one_fit_lacks_as_missing():
     assert scalers.check(pl.DataFrame({"x": [10], "y": [0]}), merged).table.sort("column")[
         "training_missing"
     ].to_list() == [0.2, 0.6]
+
+
+def test_files_of_format_1_still_open():
+    folder = Path(__file__).with_name("format_1")
+    fitted = scalers.load(folder / "artifact.parquet")
+    source = pl.read_parquet(folder / "source.parquet")
+    assert [step.method for step in fitted.steps] == list(METHODS)
+    examples.assert_same(fitted.transform(source), pl.read_parquet(folder / "output.parquet"))
+    examples.assert_same(scalers.merge([fitted]).transform(source), fitted.transform(source), 1e-6)
+    assert scalers.check(source, fitted).ok
+    with pytest.raises(scalers.DataError, match=f"already scaled, by artifact {fitted.artifact_id}"):
+        scalers.transform(folder / "output.parquet", "out", scalers.fit(folder / "output.parquet"))

@@ -1,13 +1,15 @@
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import scalers
 from scalers import Standard
 from scalers.stats import batch, table
-from tests.support.files import read_all, scale, write
+from tests.support.files import read_all, scale, write, write_parts
 
 TRAINING = pl.DataFrame({"k": ["a", "a", None, None, "empty"], "x": [0, 2, 10, 14, None]})
 NEW = pl.DataFrame({"k": ["a", None, "empty", "new"], "x": [2, 14, 6.5, 6.5]}, strict=False)
@@ -165,3 +167,26 @@ def test_summaries_share_a_budget_and_say_how_rough_they_are(monkeypatch):
     assert (1 / 500 < result.rank_error < 1 / 300, result.reports) == (True, {"rough_quantiles": {"x": 1}})
     with pytest.raises(scalers.LimitError, match="coarser keys"):
         scalers.fit(frame, scalers.Robust(["x"], by=["id"]))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [date(2026, 1, 1), None],
+        [datetime(2026, 1, 1, tzinfo=UTC), None],
+        [True, False],
+        [1.5, np.nan],
+        [Decimal("1.50"), None],
+        [timedelta(1), None],
+        [b"a", b"\xff"],
+        np.uint64([2**63 + 1, 2**63 + 2]),
+        np.float32([0.1, 0.2]),
+    ],
+    ids=str,
+)
+def test_each_kind_of_key_survives_the_artifact(keys):
+    data = pa.table({"k": keys, "x": [1, 5]})
+    scalers.fit(write_parts("in", data, 2), Standard(["x"], by=["k"], unseen="error"), output="a.parquet")
+    fitted = scalers.load("a.parquet")
+    scalers.transform("in", "out", fitted)
+    assert read_all("out")["x"].to_pylist() == fitted.transform(data)["x"].to_pylist() == [0, 0]

@@ -185,7 +185,8 @@ def test_serving_imports_neither_dask_nor_pandas():
 import sys, numpy, polars, scalers
 fitted = scalers.load("scaler.parquet")
 row = {"a": 1, "b": 2, "name": "x"}
-fitted.transform_one(row), fitted.transform(polars.DataFrame([row])), fitted.select("b").transform(numpy.ones(3)), fitted.parameters
+fitted.transform_one(row), fitted.transform(polars.DataFrame([row]))
+fitted.select("b").transform(numpy.ones(3)), fitted.parameters
 print([name for name in ("dask", "distributed", "pandas") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -124,7 +124,10 @@ def test_filters_on_scaled_and_unscaled_columns(spark, writer, route, by):
 @pytest.mark.parametrize("legacy", ["false", "true"])
 def test_spark_reads_its_own_maps_timestamps_and_vectors_with_the_new_types(spark, legacy):
     spark.conf.set("spark.sql.parquet.writeLegacyFormat", legacy)
-    rows = "(10, 1.25BD, array(3, 4), map('a', 1), TIMESTAMP '9999-12-31 00:00:00', 'a b'), (14, 3.25BD, array(0, 2), map('b', 2), NULL, NULL)"
+    rows = (
+        "(10, 1.25BD, array(3, 4), map('a', 1), TIMESTAMP '9999-12-31 00:00:00', 'a b'), (14, 3.25BD, "
+        "array(0, 2), map('b', 2), NULL, NULL)"
+    )
     source, output = (str(Path(name).resolve()) for name in ("in", "out"))
     spark.sql(f"SELECT * FROM VALUES {rows} AS t(x, d, v, m, at, k)").write.partitionBy("k").parquet(source)
     scalers.transform(source, output, scalers.fit(source, [scalers.Standard(), scalers.UnitLength(["v"])]))

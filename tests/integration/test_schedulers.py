@@ -109,7 +109,9 @@ def test_the_slurm_job(slurm):
     write_days("in", [1, 2, 3])
     options = ["--jobs", "1", "--cores", "2", "--memory", "2GB", "--host", "127.0.0.1"]
     env = slurm | {
-        "DASK_JOBQUEUE__SLURM__WORKER_EXTRA_ARGS": "['--host', '127.0.0.1', '--no-dashboard', '--dashboard-address', '127.0.0.1:0']"
+        "DASK_JOBQUEUE__SLURM__WORKER_EXTRA_ARGS": (
+            "['--host', '127.0.0.1', '--no-dashboard', '--dashboard-address', '127.0.0.1:0']"
+        )
     }
     subprocess.run(
         [sys.executable, ROOT / "jobs/slurm.py", "in", "a.parquet", "out", *options],

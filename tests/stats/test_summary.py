@@ -35,7 +35,7 @@ def rank_error(values, estimates, shares):
     ("shape", "fan_in"), [*((shape, table.fan_in([table.RAW])) for shape in SHAPES), ("prices", 2)]
 )
 def test_rank_error_over_500_parts(shape, fan_in):
-    values = SHAPES[shape](np.random.default_rng(0), 10_000_000)
+    values = SHAPES[shape](np.random.default_rng(0), 12_000_000)
     parts = (summarise([part]) for part in np.split(values, 500))
     summary = table.fold(parts, lambda some: Summary.merge(some, BUDGET), fan_in)
     shares = np.linspace(0, 1, 20_001)
