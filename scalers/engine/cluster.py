@@ -82,7 +82,7 @@ class ClusterRunner(Runner):
                     f"{name} {has}, but this client has {_listed(ours)}",
                     "install the same versions on the scheduler and on every worker",
                 )
-        self.ask(client.register_plugin, worker.CapThreads())
+        self.ask(client.register_plugin, worker.Prepare())
         threads = self.ask(client.scheduler.ncores)
         # As bytes, since loading a file's store imports Polars, which a failure must not hide.
         inspected = self.ask(client.run, worker.inspect_files, pickle.dumps(list(samples)), on_error="ignore")

@@ -105,7 +105,7 @@ def _gather_array(matrix: Array, request: Request, names: Sequence[str]) -> Gath
 
 
 def _gather_plain_array(matrix: Array, layout: Layout, request: Request) -> Gathered | None:
-    """Moments alone, of all the columns of finite numbers, need no transposing."""
+    """Moments alone, of all the columns, need no transposing."""
     if request.weight or request.where or set(request.needs) != {Need(RAW, False)}:
         return None
     if len(names := request.plan(layout).wanted[RAW]) < len(layout.types):

@@ -1,7 +1,9 @@
 """What runs on a cluster before any task. It must load without Polars, so as to cap its threads."""
 
+import ctypes
 import os
 import pickle
+import platform
 import sys
 from functools import cache
 from importlib.metadata import version
@@ -12,16 +14,23 @@ from distributed import WorkerPlugin
 import scalers
 from scalers.errors import ScalersError
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
-class CapThreads(WorkerPlugin):
+
+class Prepare(WorkerPlugin):
     """Polars takes every core of the machine, however many workers share it, unless told not to."""
 
-    name = "scalers-cap-threads"
+    name = "scalers-prepare"
     idempotent = True
 
     def setup(self, worker: Any) -> None:
         if "polars" not in sys.modules:
             os.environ.setdefault("POLARS_MAX_THREADS", str(worker.state.nthreads))
+        # Dask has glibc return all freed memory at once, so that each temporary array is paged in
+        # afresh, at up to three times the cost. These are the limits that glibc itself grows to.
+        if platform.libc_ver()[0] == "glibc":
+            for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
+                ctypes.CDLL(None).mallopt(option, size)
 
 
 @cache

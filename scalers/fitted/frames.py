@@ -121,9 +121,9 @@ class _Pandas(Frame):
 
     def with_columns(self, columns: Mapping[str, pl.Series], sources: Mapping[str, str]) -> Any:
         pd = sys.modules["pandas"]
-        arrays = {label: self.data[label].array for name, label in self.labels.items()}
+        parts, dtypes = dict(self.data.items()), dict(zip(self.labels, self.data.dtypes, strict=True))
         for name, series in columns.items():
-            source = self.data[self.labels[sources[name]]].dtype
+            source = dtypes[sources[name]]
             if isinstance(source, pd.ArrowDtype):
                 scaled = pd.arrays.ArrowExtensionArray(series.to_arrow())
             elif series.dtype.is_nested():
@@ -134,16 +134,9 @@ class _Pandas(Frame):
                 scaled = pd.arrays.FloatingArray(
                     series.to_numpy(writable=True), series.is_null().to_numpy(writable=True)
                 )
-            arrays[self.labels.get(name, name)] = scaled
-        # Series keep pandas from copying, and from guessing a type for object columns again.
-        parts = {
-            label: pd.Series(array, self.data.index, copy=False)
-            if str(label) in columns
-            else self.data[label]
-            for label, array in arrays.items()
-        }
+            parts[self.labels.get(name, name)] = scaled
         result = pd.DataFrame(parts, index=self.data.index, copy=False)
-        if len(arrays) == len(self.labels):
+        if len(parts) == len(self.labels):
             result.columns = self.data.columns
         return result.__finalize__(self.data)
 

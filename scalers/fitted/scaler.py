@@ -208,7 +208,7 @@ class FittedScaler:
             return frames.transform_lazy(data, units, key_names)
         if frames.is_instance(data, "dask.dataframe", "DataFrame"):
             each = partial(self.without_statistics()._apply, inverse=inverse, rename=rename)
-            return data.map_partitions(each, meta=each(data._meta))
+            return data.map_partitions(each, meta=each(data._meta), enforce_metadata=False)
         notices = Notices()
         result = frames.transform_eager(data, units, key_names, notices)
         notices.warn()

@@ -1,6 +1,6 @@
 """The few functions that formulas are written in, and NumPy's version of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -59,6 +59,13 @@ class ArrayFunctions:
 
     def parameter(self, name: str) -> Value:
         return self.parameters[name][self.cell]
+
+    def derived(self, function: Callable[..., list[Array]], *names: str) -> list[Array]:
+        """A function of some parameters, computed for each cell or each value, whichever are fewer."""
+        tables = [self.parameters[name] for name in names]
+        if len(tables[0]) < np.size(self.cell):
+            return [table[self.cell] for table in function(*tables)]
+        return function(*(table[self.cell] for table in tables))
 
     def piece(self, x: Array) -> Piece:
         knots: Knots = self.parameters["quantiles"]

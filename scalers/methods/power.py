@@ -60,16 +60,21 @@ class PowerCurve(Operation):
         return (_box_cox(logs.from_pivot, power, f) - far) * logs.side
 
     def inverse(self, y: Value, f: ArrayFunctions) -> Value:
-        pivot, power = f.parameter("pivot"), f.parameter("lambda")
         if not self.signed:
-            return pivot * f.exp(_undo_box_cox(y, power))
-        side, size = np.where(pivot < 0, -1.0, 1.0), np.abs(pivot)
-        y, power = y * side, np.where(side < 0, 2 - power, power)
-        at_zero = _box_cox(-np.log1p(size), power, f)
-        factor = np.exp(np.minimum(-power * np.log1p(size), _LARGEST_EXPONENT))
-        near = _undo_box_cox(np.maximum(y, at_zero), power)
-        far = _undo_box_cox(np.where(y < at_zero, (at_zero - y) / factor, 0), 2 - power)
-        return side * np.where(y < at_zero, -np.expm1(far), np.expm1(near + np.log1p(size)))
+            return f.parameter("pivot") * f.exp(_undo_box_cox(y, f.parameter("lambda")))
+        side, power, of_pivot, at_zero, factor = f.derived(_branches, "pivot", "lambda")
+        y = y * side
+        if not (far := y < at_zero).any():
+            return side * np.expm1(_undo_box_cox(y, power) + of_pivot)
+        log = _undo_box_cox(np.where(far, (at_zero - y) / factor, y), np.where(far, 2 - power, power))
+        return np.where(far, -side, side) * np.expm1(log + of_pivot * ~far)
+
+
+def _branches(pivot: Array, power: Array) -> list[Array]:
+    """The side and power once mirrored, the pivot's log, what 0 gives, and the factor beyond it."""
+    power, of_pivot = np.where(pivot < 0, 2 - power, power), np.log1p(np.abs(pivot))
+    factor = np.exp(np.minimum(-power * of_pivot, _LARGEST_EXPONENT))
+    return [np.where(pivot < 0, -1.0, 1.0), power, of_pivot, _box_cox(-of_pivot, power, _NUMPY), factor]
 
 
 class Power(Step, frozen=True, kw_only=True, tag="power"):

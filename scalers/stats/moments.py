@@ -75,17 +75,32 @@ def of_matrix(matrix: Array) -> Array | None:
     Several rows are laid side by side, since NumPy is slow along short ones.
     """
     rows, width = matrix.shape
-    pivot = matrix[:: max(1, rows // 64)].mean(axis=0, dtype=np.float64)
+    sample = matrix[:: max(1, rows // 64)].astype(np.float64)
+    pivot = np.nansum(sample, axis=0) / np.count_nonzero(sample == sample, axis=0)
     parts = []
     for block in widened(matrix):
         deviation = block - np.tile(pivot, block.shape[1] // width)
-        sums = (deviation.sum(axis=0), np.einsum("ij,ij->j", deviation, deviation))
-        parts.append(np.array([block.min(axis=0), block.max(axis=0), *sums]).reshape(4, -1, width))
-    lows, highs, first, second = np.concatenate(parts, axis=1).transpose(0, 2, 1).copy()
-    shift = first.sum(axis=1) / rows
+        total, present = deviation.sum(axis=0), np.full(block.shape[1], len(block))
+        if np.isnan(total).any():
+            deviation.ravel()[absent := np.flatnonzero(np.isnan(block))] = 0
+            total, present = (
+                deviation.sum(axis=0),
+                present - np.bincount(absent % len(present), None, len(present)),
+            )
+        found = (
+            np.fmin.reduce(block),
+            np.fmax.reduce(block),
+            present,
+            total,
+            np.einsum("ij,ij->j", deviation, deviation),
+        )
+        parts.append(np.array(found).reshape(len(found), -1, width))
+    lows, highs, counts, first, second = np.concatenate(parts, axis=1).transpose(0, 2, 1).copy()
     moments = empty(width)
-    moments[COUNT], moments[MIN], moments[MAX] = rows, lows.min(axis=1), highs.max(axis=1)
-    moments[MEAN:] = *_add_exactly(pivot, shift), np.sqrt(np.abs(second.sum(axis=1) / rows - shift**2))
+    moments[COUNT] = count = counts.sum(axis=1)
+    moments[MIN], moments[MAX] = np.fmin.reduce(lows, axis=1), np.fmax.reduce(highs, axis=1)
+    shift = first.sum(axis=1) / count
+    moments[MEAN:] = *_add_exactly(pivot, shift), np.sqrt(np.abs(second.sum(axis=1) / count - shift**2))
     near = (np.abs(shift) <= _SAFE_SHIFT_TO_STD * moments[STD]) | (moments[MIN] == moments[MAX])
     usable = np.isfinite(moments).all() and near.all() and not _extreme(moments[MIN], moments[MAX]).any()
     return _settle(moments) if usable else None

@@ -1,15 +1,18 @@
-"""Many short arrays stored end to end, worked on with no Python loop over them.
+"""Many short arrays stored end to end, worked on with no Python loop over short ones.
 
 Segment `i` of a flat array is `flat[offsets[i]:offsets[i + 1]]`.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+LONG = 512
 
 _PADDED_VALUES = 1 << 17
 
@@ -46,6 +49,12 @@ def search(flat: Array, offsets: Array, segment: Array | int, x: Array) -> Array
         only = np.ravel(segment)[0]
         start, stop = offsets[only : only + 2]
         return np.asarray(flat[start:stop].searchsorted(x, "right") + (start - 1))
+    if np.shape(segment)[:1] == x.shape[:1] and x.size > LONG and np.size(segment) == len(x):
+        # Long runs that search one segment are quicker one run at a time.
+        owner = np.ravel(segment)
+        edges = np.flatnonzero(np.diff(owner, prepend=-1, append=-1))
+        if x.size > LONG * len(edges):
+            return np.concatenate([search(flat, offsets, owner[a], x[a:b]) for a, b in pairwise(edges)])
     starts, last = offsets[segment], offsets[segment + 1] - 1
     found = np.broadcast_to(starts - 1, np.broadcast_shapes(starts.shape, x.shape)).copy()
     for bit in reversed(range(int(np.max(last - starts + 1, initial=0)).bit_length())):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -225,8 +226,9 @@ def _sort_groups(column: Finite) -> tuple[Array, Array | None]:
     """The values sorted within each group, and the running total of their weights there."""
     values, weights = column.values, column.weights
     values = values.astype(np.result_type(values.dtype, np.float32))  # NumPy sorts floats fastest
-    if weights is None and len(column.offsets) == 2:
-        values.sort()
+    if weights is None and len(column.offsets) - 1 <= max(1, len(values) // ragged.LONG):
+        for start, stop in pairwise(column.offsets.tolist()):
+            values[start:stop].sort()
         return values, None
     running = None if weights is None else np.empty(len(values))
     for _, positions, real in ragged.padded(column.offsets):

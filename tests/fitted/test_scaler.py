@@ -190,3 +190,13 @@ fitted.select("b").transform(numpy.ones(3)), fitted.parameters
 print([name for name in ("dask", "distributed", "pandas") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_nan_and_inf_in_an_array_are_left_out():
+    random = np.random.default_rng(0)
+    x = np.where(random.random((50_000, 3)) < [0, 0.1, 0.999], np.nan, random.normal(1e6, 2, (50_000, 3)))
+    expected = np.c_[np.nanmean(x, 0), np.nanstd(x, 0)]
+    for array in (x[:, :2].copy(), x, np.vstack([x, [np.inf, -np.inf, np.nan]])):
+        np.testing.assert_allclose(
+            scalers.fit(array).parameters["center", "scale"], expected[: array.shape[1]], 1e-10
+        )
