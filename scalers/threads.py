@@ -17,6 +17,9 @@ R = TypeVar("R")
 
 REQUESTS_IN_FLIGHT = 32
 
+_COMPUTE = "scalers-compute"
+
+_busy: set[int] = set()
 _turn = threading.Lock()
 _this_thread = threading.local()
 
@@ -35,7 +38,7 @@ def spread(
     function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True
 ) -> Generator[R, None, None]:
     """Compute on every core. Results come in order, and only a few wait in memory."""
-    return _in_order("scalers-compute", cores() if worthwhile else 1, function, items)
+    return _in_order(_COMPUTE, cores() if worthwhile else 1, function, items)
 
 
 def overlap(
@@ -43,6 +46,16 @@ def overlap(
 ) -> Generator[R, None, None]:
     """Wait for many requests to a store at once. Results come in order."""
     return _in_order("scalers-request", REQUESTS_IN_FLIGHT if worthwhile else 1, function, items)
+
+
+@contextmanager
+def busy() -> Iterator[None]:
+    """Mark a task's thread. While tasks fill every core, handing their work on would only slow it."""
+    _busy.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _busy.discard(threading.get_ident())
 
 
 @contextmanager
@@ -85,6 +98,9 @@ def _in_order(
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
+            if name == _COMPUTE and len(_busy) >= size and not pending:
+                yield function(item)
+                continue
             pending.append(_pool(name, size).submit(function, item))
             if len(pending) > size + 1:
                 yield pending.popleft().result()

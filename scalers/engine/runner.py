@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -15,7 +15,7 @@ from scalers.engine.cancel import Token
 from scalers.engine.options import ClusterOptions, current_client
 from scalers.engine.progress import Progress
 from scalers.stats.table import fold
-from scalers.threads import cores
+from scalers.threads import busy, cores
 
 if TYPE_CHECKING:
     from scalers.dataset.listing import DataFile
@@ -122,7 +122,9 @@ def open_runner(
 def build_graph(stage: Stage[Any, Any]) -> Graph:
     token = Token()
     shared = f"{stage.name}-shared-{token.run}"
-    tasks: dict[Any, Any] = {shared: DataNode(shared, _Sealed((stage.function, stage.shared, token)))}
+    tasks: dict[Any, Any] = {
+        shared: DataNode(shared, _Sealed((stage.function, stage.shared, token, not stage.waiting)))
+    }
     leaves = [(f"{stage.name}-{token.run}", number) for number in range(len(stage.items))]
     for key, item in zip(leaves, stage.items, strict=True):
         tasks[key] = Task(key, _leaf, TaskRef(shared), _Sealed(item))
@@ -138,8 +140,8 @@ def build_graph(stage: Stage[Any, Any]) -> Graph:
 
 
 def _leaf(shared: _Sealed, item: _Sealed) -> Any:
-    function, job, token = shared.value
-    with token.running():
+    function, job, token, computes = shared.value
+    with token.running(), busy() if computes else nullcontext():
         return function(job, item.value, token)
 
 

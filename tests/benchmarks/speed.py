@@ -76,7 +76,7 @@ def robust_fit(datasets, report):
             "Polars",
             best["peer"],
             2,
-            f"rank error {best['ours'].result.result.rank_error:.0e}, against 1e-3",
+            "one sketch for all three quartiles",
         )
 
 
