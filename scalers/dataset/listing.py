@@ -93,23 +93,30 @@ def list_source(store: Store, where: "Where | None") -> Listing:
 
 
 def list_folder(
-    store: Store, where: "Where | None", top: tuple[list[str], list[File]] | None = None
+    store: Store,
+    where: "Where | None",
+    top: tuple[list[str], list[File]] | None = None,
+    mirrored: Store | None = None,
 ) -> Listing:
+    """A folder that mirrors another has the partition keys of that one's path, not of its own."""
     found: list[File] = []
     pruned: list[str] = []
     level = [store.root]
 
+    def keys_of(folder: str) -> Keys:
+        return keys_in((mirrored or store).root + folder[len(store.root) :])
+
     def look(folder: str) -> tuple[list[str], list[File]]:
         if folder == store.root and top and not top[0]:
             return top
-        undecided = where and where.on_rows([name for name, _ in keys_in(folder)])
+        undecided = where and where.on_rows([name for name, _ in keys_of(folder)])
         if not undecided and (files := store.everything(folder)) is not None:
             return [], files
         return top if folder == store.root and top else store.children(folder)
 
     while level:
         if where:
-            admitted = where.admits([keys_in(folder) for folder in level])
+            admitted = where.admits([keys_of(folder) for folder in level])
             pruned += [folder for folder, kept in zip(level, admitted, strict=True) if not kept]
             level = [folder for folder, kept in zip(level, admitted, strict=True) if kept]
         below = []
@@ -124,7 +131,7 @@ def list_folder(
     for file in sorted(found):
         relative = store.relative(file.path)
         if is_visible(relative):
-            data.append(DataFile(store, file, relative, keys_in(parent(file.path))))
+            data.append(DataFile(store, file, relative, keys_of(parent(file.path))))
         else:
             _refuse_table_folder(store, file.path)
             hidden.append(file)

@@ -46,7 +46,7 @@ class Destination:
             return
         if root:
             raise StorageError(f"{self.store.name} is a file, but the destination must be a folder")
-        found = listing.list_folder(self.store, where)
+        found = listing.list_folder(self.store, where, mirrored=source)
         self.existing = {file.file.path: file.file for file in found.files}
         self.hidden = found.hidden
         self.outside = next(

@@ -177,7 +177,7 @@ class FittedScaler:
     def __repr__(self) -> str:
         steps = [
             f"  {fit.step!r}: {abridge(target.column for target in fit.targets)}"
-            + (f" in {fit.keys.height:,} groups" if fit.step.by else "")
+            + (f" (groups: {fit.keys.height:,})" if fit.step.by else "")
             for fit in self.fits
         ]
         return "\n".join([f"FittedScaler {self.artifact_id}, from {self.training.rows:,} rows", *steps])

@@ -2,6 +2,7 @@
 
 import subprocess
 from functools import partial
+from itertools import product
 
 import distributed
 import numpy as np
@@ -27,20 +28,22 @@ def center_and_scale(fitted):
 
 
 def standard_fit(datasets, report):
-    for name in ("tall", "wide", "small"):
+    contenders = [
+        ("Polars", peers.polars_moments, 0.8),
+        ("DuckDB", peers.duckdb_moments, None),
+        ("dask-ml", peers.dask_ml_moments, 3),
+    ]
+    for name, (peer, run, target) in product(("tall", "wide", "small"), contenders):
+        # In pairs: after seconds of other work Polars' allocator is cold, for whoever goes next.
         data = datasets[name]
-        contenders = {
-            "Polars": peers.polars_moments,
-            "DuckDB": peers.duckdb_moments,
-            "dask-ml": peers.dask_ml_moments,
-        }
         best = race(
-            {"ours": partial(scalers.fit, data.path, scalers.Standard(data.columns))}
-            | {peer: partial(run, data) for peer, run in contenders.items()}
+            {
+                "ours": partial(scalers.fit, data.path, scalers.Standard(data.columns)),
+                "peer": partial(run, data),
+            }
         )
-        for peer, target in (("Polars", 0.8), ("DuckDB", None), ("dask-ml", 3)):
-            agree(center_and_scale(best["ours"].result), best[peer].result.reshape(2, -1), 1e-4)
-            report.ratio(f"standard fit: {name}", best["ours"], peer, best[peer], target)
+        agree(center_and_scale(best["ours"].result), best["peer"].result.reshape(2, -1), 1e-4)
+        report.ratio(f"standard fit: {name}", best["ours"], peer, best["peer"], target)
 
 
 def grouped_fit(datasets, report):
@@ -212,7 +215,7 @@ def one_row(datasets, report):
 
 
 def workers(datasets, report):
-    data = datasets.tall()
+    tall, larger = datasets.tall(), datasets.linked("tall-10", datasets.tall(), 80, 8)
     options = {
         "threads_per_worker": 1,
         "host": "127.0.0.1",
@@ -220,15 +223,15 @@ def workers(datasets, report):
         "set_as_default": False,
     }
     with distributed.Client(n_workers=1, **options) as one, distributed.Client(n_workers=2, **options) as two:
-        for name, step in (
-            ("standard", scalers.Standard(data.columns)),
-            ("robust", scalers.Robust(data.columns)),
-        ):
+        for name, data in (("tall", tall), ("tall × 10", larger)):
+            step = scalers.Standard(data.columns)
             best = race(
                 {client: partial(scalers.fit, data.path, step, client=client) for client in (one, two)}
             )
             assert best[one].result.artifact_id == best[two].result.artifact_id
-            report.ratio(f"{name} fit on 2 one-thread workers: tall", best[two], "1 worker", best[one], 1.5)
+            report.ratio(
+                f"standard fit on 2 one-thread workers: {name}", best[two], "1 worker", best[one], 1.5
+            )
 
 
 def start_up(datasets, report):

@@ -204,3 +204,9 @@ def test_small_files_of_many_rows_beside_large_files_do_not_deadlock():
         )
         write(f"in/{number}-small.parquet", {"x": np.ones(3_000_000)}, row_group_size=3_000_000)
     assert scalers.transform("in", "out", fitted).rows == 18_000_000
+
+
+def test_a_key_in_the_destinations_own_path_does_not_hide_what_is_there(fitted):
+    scalers.transform("in", "out/day=99", fitted, where="day = 1")
+    write("out/day=99/day=02/part.parquet", {"x": [1]})
+    refused("scalers did not write it", "in", "out/day=99", fitted, where="day = 2")

@@ -174,7 +174,7 @@ def test_the_repr_names_the_fit_and_escapes_names():
     fitted = scalers.fit(pl.DataFrame({"<b>": [1, 2], "day": [date(2026, 1, 1)] * 2}), MinMax(by=["day"]))
     assert (
         repr(fitted)
-        == f"FittedScaler {fitted.artifact_id}, from 2 rows\n  MinMax(by=('day',)): <b> in 1 groups"
+        == f"FittedScaler {fitted.artifact_id}, from 2 rows\n  MinMax(by=('day',)): <b> (groups: 1)"
     )
     assert "<b>" not in fitted._repr_html_()
 
