@@ -28,6 +28,7 @@ from scalers.threads import cores
 RETRIES = 2
 
 _LEAVE_CTRL_C_TO_THE_CLIENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+_IMPORT_SECONDS = 60.0
 _POLL_SECONDS = 0.1
 _WATCH_SECONDS = 1.0
 
@@ -84,8 +85,9 @@ class ClusterRunner(Runner):
                 )
         self.ask(client.register_plugin, worker.Prepare())
         threads = self.ask(client.scheduler.ncores)
-        # As bytes, since loading a file's store imports Polars, which a failure must not hide.
-        inspected = self.ask(client.run, worker.inspect_files, pickle.dumps(list(samples)), on_error="ignore")
+        # As bytes, so that Polars is imported by the call and not while its message is read.
+        files, limit = pickle.dumps(list(samples)), max(self.timeout, _IMPORT_SECONDS)
+        inspected = self.ask(client.run, worker.inspect_files, files, on_error="ignore", limit=limit)
         for name, (problem, polars_threads) in inspected.items():
             if problem:
                 raise ClusterError(

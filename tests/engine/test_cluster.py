@@ -98,7 +98,7 @@ def test_waiting_ends(cluster):
         ({"scheduler": f"tcp://127.0.0.1:{servers.free_port()}"}, "cannot reach the scheduler"),
     ]:
         with pytest.raises(scalers.ClusterError, match=message):
-            scalers.fit("in", wait_timeout=1, **options)
+            scalers.fit("in", wait_timeout=3, **options)
 
 
 @pytest.mark.parametrize("victim", ["scheduler", "worker"])
