@@ -12,8 +12,6 @@ from scalers.stats.ragged import Array
 from scalers.stats.summary import Summary
 from scalers.stats.table import Feature, Statistics, Table, View, missing
 
-LABELS = ("step", "column", "dimension", "method", "group", "has_values")
-
 _SUMMARY = ("summary_values", "summary_below", "summary_upto")
 _AT_ONCE = 1 << 20
 

@@ -79,6 +79,3 @@ def exercise(data):
             chunks.append(chunk)
         splicer.add_group(revision.group_fields(group.fields), group.rows, chunks)
     splicer.finish(revision.file_fields(footer, {}))
-
-
-FINDINGS = {}

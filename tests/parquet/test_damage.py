@@ -83,7 +83,24 @@ def test_random_damage_gives_a_result_or_a_clear_error(seed):
     assert refused > 10
 
 
-@pytest.mark.parametrize("finding", footers.FINDINGS)
-def test_what_fuzzing_found_is_now_refused(finding):
-    with pytest.raises(footers.EXPECTED):
-        footers.exercise(footers.FINDINGS[finding]())
+@pytest.mark.parametrize("claim", ["size", "values"])
+def test_a_page_header_that_claims_2_gb_is_an_error(claim):
+    data = write(
+        "in.parquet", {"x": np.arange(500.0)}, use_dictionary=False, data_page_version="1.0"
+    ).read_bytes()
+    header, end = thrift.read_struct(data, 4)
+    huge = thrift.i32(2**31 - 1)
+    header |= {2: huge} if claim == "size" else {5: thrift.struct(thrift.get_struct(header, 5) | {1: huge})}
+    written = thrift.write_struct(header)
+    Path("in.parquet").write_bytes(data[:4] + written + data[4 + len(written) :])
+    assert len(written) > end - 4
+    for job in jobs("in.parquet"):
+        with pytest.raises(scalers.DataError, match=r"in\.parquet: the file is damaged"):
+            job()
+
+
+def test_the_fuzzers_target_takes_whole_files_and_refuses_cut_ones():
+    for seed in footers.seeds():
+        footers.exercise(seed)
+        with pytest.raises(footers.EXPECTED):
+            footers.exercise(seed[:100] + seed[-8:])
