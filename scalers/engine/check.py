@@ -16,6 +16,7 @@ from scalers.fitted.drift import CheckResult, Side, Thresholds
 from scalers.fitted.frames import PLACE
 from scalers.fitted.notices import Notices
 from scalers.fitted.scaler import FittedScaler, resolve
+from scalers.fitted.step_fit import distinct_features
 from scalers.methods.step import Need
 from scalers.stats.moments import INFINITE
 from scalers.stats.table import RAW
@@ -60,7 +61,7 @@ def check(
         raise ConfigError(
             "this scaler was fitted elsewhere, so it has no training statistics to compare with"
         )
-    features = list(dict.fromkeys(feature for fit in fitted.fits for feature in fit.features))
+    features = distinct_features(fitted.fits)
     summarised = {feature.column for feature in training.summaries}
     picks = [
         Pick(tuple(name for name in fitted.columns if (name in summarised) == kept), (), (Need(RAW, kept),))

@@ -21,6 +21,7 @@ from scalers.fitted.notices import Notices
 from scalers.fitted.record import Training, digest_files
 from scalers.fitted.result import FitResult
 from scalers.fitted.scaler import FittedScaler
+from scalers.fitted.step_fit import distinct_features
 from scalers.methods import METHODS, Standard, Step
 from scalers.stats.table import RAW, missing
 
@@ -128,7 +129,7 @@ def as_steps(steps: Step | Sequence[Step] | None) -> list[Step]:
 
 def _result(fitted: FittedScaler, gathered: Gathered, sources: Sources | None, started: float) -> FitResult:
     raw = gathered.statistics[RAW]
-    features = list(dict.fromkeys(feature for fit in fitted.fits for feature in fit.features))
+    features = distinct_features(fitted.fits)
     absent = Notices()
     for feature, count in zip(
         features, missing(raw.rows, raw.moments_of(features))[:, 0].tolist(), strict=True

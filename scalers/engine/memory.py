@@ -70,10 +70,7 @@ def gather_memory(data: Any, request: Request, names: Sequence[str] = (), client
     if frames.is_instance(data, "dask.dataframe", "DataFrame"):
         return _gather_dask(data, request, client)
     frame = Frame.of(data)
-    layout, column = (
-        Layout(tuple(frame.types().items()), (), frames.reserved_columns(frame)),
-        cache(frame.column),
-    )
+    layout, column = (Layout(tuple(frame.types().items()), (), frame.index()), cache(frame.column))
     step = _SORTED_ROWS if request.summarises else BATCH_ROWS
     return _gather(
         layout,

@@ -36,9 +36,7 @@ class Sources:
             files = _list(stores, where)
         sources = Sources(stores, files, where)
         if not files:
-            raise DataError(
-                f"`where` selects no file in {sources.name}" if where else f"no data file in {sources.name}"
-            )
+            raise no_files(sources.name, where)
         return sources
 
     @property
@@ -61,6 +59,10 @@ class Sources:
     @property
     def is_remote(self) -> bool:
         return not all(store.is_local for store in self.stores)
+
+
+def no_files(name: str, where: "Where | None") -> DataError:
+    return DataError(f"`where` selects no file in {name}" if where else f"no data file in {name}")
 
 
 def is_paths(source: Any) -> bool:

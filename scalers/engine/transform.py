@@ -15,8 +15,8 @@ from scalers.engine.plan import batches
 from scalers.engine.progress import Progress, report
 from scalers.engine.rewrite import rewrite_files
 from scalers.engine.runner import Runner, Stage, open_runner
-from scalers.engine.sources import parse_where
-from scalers.errors import ClusterError, ConfigError, DataError, suggest
+from scalers.engine.sources import no_files, parse_where
+from scalers.errors import ClusterError, ConfigError, suggest
 from scalers.fitted import selection
 from scalers.fitted.notices import Notices
 from scalers.fitted.result import TransformResult
@@ -63,9 +63,7 @@ def transform(
     fitted = resolve(artifact, storage_options)
     sources = listing.list_source(store, condition)
     if not sources.files:
-        raise DataError(
-            f"`where` selects no file in {store.name}" if where else f"no data file in {store.name}"
-        )
+        raise no_files(store.name, condition)
     for keys, file in {tuple(dict(file.keys)): file for file in sources.files}.items():
         for name in sorted(condition.names - set(keys)) if condition else ():
             raise ConfigError(

@@ -8,7 +8,7 @@ import numpy as np
 from scalers.errors import ConfigError, DataError
 from scalers.fitted import selection
 from scalers.fitted.notices import Notices
-from scalers.fitted.step_fit import StepFit, Target
+from scalers.fitted.step_fit import StepFit, Target, distinct_features
 from scalers.methods import Step
 from scalers.methods.knots import Knots
 from scalers.methods.ranks import refuse_too_many_knots
@@ -58,7 +58,7 @@ def estimate(
             fits.append(_fit_step(step, tuple(targets), statistics, notices))
     if not fits:
         raise DataError("none of the chosen columns has a finite value to fit")
-    features = list(dict.fromkeys(feature for fit in fits for feature in fit.features))
+    features = distinct_features(fits)
     infinite = raw.moments_of(features)[INFINITE, :, 0]
     for at in np.flatnonzero(infinite):
         notices.add("infinite", features[at].column, infinite[at])

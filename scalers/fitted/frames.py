@@ -45,6 +45,10 @@ class Frame:
     def types(self) -> dict[str, str]:
         return {name: selection.type_name(dtype) for name, dtype in self.data.schema.items()}
 
+    def index(self) -> frozenset[str]:
+        """The columns that hold a pandas index."""
+        return frozenset()
+
     def column(self, name: str) -> pl.Series:
         """A column without its name, which Polars might read as a pattern."""
         series: pl.Series = self.data.get_column(name).alias("")
@@ -154,10 +158,6 @@ class _Pandas(Frame):
             except DataError:
                 return "object"
         return "object"
-
-
-def reserved_columns(frame: Frame) -> frozenset[str]:
-    return frame.index() if isinstance(frame, _Arrow) else frozenset()
 
 
 def transform_eager(data: Any, units: Sequence[Unit], key_names: Mapping[str, str], notices: Notices) -> Any:

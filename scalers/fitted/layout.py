@@ -8,6 +8,7 @@ import polars as pl
 from scalers.fitted.step_fit import StepFit
 from scalers.methods.knots import Knots
 from scalers.stats import moments, ragged
+from scalers.stats.groups import NO_KEYS
 from scalers.stats.ragged import Array
 from scalers.stats.summary import Summary
 from scalers.stats.table import Feature, Statistics, Table, View, missing
@@ -104,7 +105,7 @@ def read_table(
                     summaries[feature] = summary
     joined = np.concatenate(numbers, axis=1)
     found = np.where(np.isnan(joined[1:]), moments.empty(1, 1), joined[1:])
-    return Table(fit.keys if view.by else pl.DataFrame(), joined[0, 0], fit.features, found, summaries)
+    return Table(fit.keys if view.by else NO_KEYS, joined[0, 0], fit.features, found, summaries)
 
 
 def from_lists(column: pl.Series) -> tuple[Array, Array]:

@@ -157,3 +157,8 @@ class StepFit:
         return [
             (self.features[feature].column, count) for feature, count in zip(features, counts, strict=True)
         ]
+
+
+def distinct_features(fits: Sequence[StepFit]) -> list[Feature]:
+    """Each fitted feature once, though several steps may scale it."""
+    return list(dict.fromkeys(feature for fit in fits for feature in fit.features))
