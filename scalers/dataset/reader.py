@@ -1,7 +1,7 @@
 """Reading Parquet files from a store: footers first, then only the chunks that are needed."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import cached_property
 from types import TracebackType
 from typing import NamedTuple
 
@@ -9,17 +9,21 @@ import polars as pl
 
 from scalers.dataset.store import Changed, File, Store, as_text
 from scalers.errors import DataError
-from scalers.parquet import recode
+from scalers.parquet import decode
+from scalers.parquet.chunk import Span
+from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import TRAILER, Footer, Group, footer_size
 from scalers.parquet.format import MAGIC
 from scalers.parquet.pages import has_checksum
 from scalers.parquet.schema import Column
-from scalers.parquet.thrift import Damaged, unzigzag
+from scalers.parquet.thrift import Damaged
 from scalers.threads import overlap
 
 _SMALLEST_TAIL = 8 << 10
 _LARGEST_TAIL = 256 << 10
 _PAGE_HEADER_START = 24
+# Polars takes about as long to open a file as it takes to copy this much of one.
+_WORTH_OPENING = 512 << 10
 
 
 class ParquetFile:
@@ -33,25 +37,13 @@ class ParquetFile:
         tail = min(file.size, tail or max(_SMALLEST_TAIL, min(file.size // 64, _LARGEST_TAIL)))
         self._kept_from, self._kept = file.size, b""
         with self:
-            # On disk the first page's header comes along for next to nothing.
-            *head, self._kept = self.read(
-                [
-                    *[(min(len(MAGIC), file.size), _PAGE_HEADER_START)] * store.is_local,
-                    (file.size - tail, tail),
-                ]
-            )
+            [self._kept] = self.read([(file.size - tail, tail)])
             self._kept_from = file.size - tail
             size = footer_size(self._kept, file.size)
             if size > tail:
                 self._kept = self.read([(file.size - size, size - tail)])[0] + self._kept
                 self._kept_from = file.size - size
             self.footer = Footer(self._kept[-size:-TRAILER], file.size - size)
-            # Polars takes only UTF-8 paths, ignores checksums, and believes the footer's total of rows.
-            self.suits_polars = (
-                store.is_local
-                and as_text(file.path) == file.path
-                and not (has_checksum(head[0]) or self.footer.miscounts_rows or self.footer.understates_sizes)
-            )
 
     def __enter__(self) -> "ParquetFile":
         return self
@@ -71,7 +63,18 @@ class ParquetFile:
     def name(self) -> str:
         return self.store.name_of(self.file.path)
 
-    def read(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+    @cached_property
+    def suits_polars(self) -> bool:
+        """Polars takes only UTF-8 paths, ignores checksums, and believes the footer's total of rows."""
+        with self:
+            return (
+                self.store.is_local
+                and as_text(self.file.path) == self.file.path
+                and not (self.footer.miscounts_rows or self.footer.understates_sizes)
+                and not has_checksum(self.read([(len(MAGIC), _PAGE_HEADER_START)])[0])
+            )
+
+    def read(self, ranges: Sequence[Span]) -> list[bytes]:
         """The bytes of each (start, size), up to the end of the file."""
         found: list[bytes] = []
         far, end = [], self.file.size
@@ -91,10 +94,10 @@ class ParquetFile:
         return found
 
     def decode(self, groups: Sequence[Group], names: Sequence[str]) -> list[pl.Series]:
+        columns = [self.footer.schema.columns[name] for name in names]
         with self:
-            return recode.decode(
-                self.footer, groups, [self.footer.schema.columns[name] for name in names], self.read
-            )
+            excerpt = Excerpt([Piece(self.footer, groups)], columns)
+            return _decode([self], excerpt, columns).get_columns()
 
     def verify(self) -> None:
         """Make sure that all that was read came from one version of the file, the listed one."""
@@ -118,40 +121,48 @@ class Part(NamedTuple):
     def row_groups(self) -> list[Group]:
         return self.source.footer.groups[self.groups.start : self.groups.stop]
 
-    def measure(self, flat: Sequence[int], nested: Sequence[int]) -> int:
-        """The size of these leaves' chunks. A decoder trusts the row count, so it is checked here."""
-        size = 0
-        for group in self.row_groups:
-            _, values, sizes, *_ = zip(*map(group.chunks.__getitem__, [*flat, *nested]), strict=True)
-            counts = set(map(unzigzag, values[: len(flat)]))
-            if counts - {group.rows} or min(map(unzigzag, values)) < group.rows:
-                with self.source:
-                    raise Damaged("a column chunk and its row group differ in their rows")
-            size += sum(map(unzigzag, sizes))
-        return size
+
+def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.DataFrame, int]:
+    """Columns of parts that share a schema, named by position, and the size of their chunks.
+
+    Only a part that stands alone may be less than a file. An error may name the first file in
+    place of the one to blame.
+    """
+    sources = [part.source for part in parts]
+    with sources[0]:
+        excerpt = Excerpt([Piece(part.source.footer, part.row_groups) for part in parts], columns)
+        if excerpt.size > _WORTH_OPENING * len(parts) and all(source.suits_polars for source in sources):
+            frame = decode.by_polars(_scan(parts, columns), excerpt.rows, columns)
+            if frame is not None:
+                return frame, excerpt.size
+        return _decode(sources, excerpt, columns), excerpt.size
 
 
-def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> pl.DataFrame:
-    """Columns of parts that share a schema, named by position. Only one part may be partial."""
-    if all(part.source.suits_polars for part in parts) and all(map(recode.polars_can_decode, columns)):
-        # PyArrow reads some valid files that Polars cannot, and says what is wrong with the others.
-        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, UnicodeError):
-            frame = _scan(parts, columns).collect()
-            if frame.shape == (sum(part.rows for part in parts), len(columns)):
-                frame.columns = [str(position) for position in range(len(columns))]
-                return frame
+def _decode(sources: Sequence[ParquetFile], excerpt: Excerpt, columns: Sequence[Column]) -> pl.DataFrame:
+    def fetch(at: int) -> list[bytes]:
+        with sources[at]:
+            return sources[at].read(excerpt.spans[at])
 
-    def decode(part: Part) -> pl.DataFrame:
-        decoded = part.source.decode(part.row_groups, [column.name for column in columns])
-        return pl.DataFrame([series.alias(str(position)) for position, series in enumerate(decoded)])
-
-    return pl.concat(overlap(decode, parts, not parts[0].source.store.is_local))
+    fetched = list(overlap(fetch, range(len(sources)), not all(source.store.is_local for source in sources)))
+    plain = not any(
+        source.footer.understates_sizes or has_checksum(spans[0][:_PAGE_HEADER_START])
+        for source, spans in zip(sources, fetched, strict=True)
+    )
+    file = excerpt.join(fetched)
+    if plain and (frame := decode.by_polars(decode.scan(file), excerpt.rows, columns)) is not None:
+        return frame
+    if len({source.footer.writer for source in sources}) == 1:
+        return decode.by_arrow(file, excerpt.rows, columns)
+    # PyArrow knows a file's faults by its writer, and an excerpt can name only one.
+    alone = (Excerpt([piece], columns) for piece in excerpt.pieces)
+    return pl.concat(
+        decode.by_arrow(each.join([spans]), each.rows, columns)
+        for each, spans in zip(alone, fetched, strict=True)
+    )
 
 
 def _scan(parts: Sequence[Part], columns: Sequence[Column]) -> pl.LazyFrame:
-    scan = pl.scan_parquet(
-        [part.source.file.path for part in parts], glob=False, hive_partitioning=False, use_statistics=False
-    )
+    scan = decode.scan([part.source.file.path for part in parts])
     first, footer = parts[0], parts[0].source.footer
     if first.rows < footer.rows:
         scan = scan.slice(sum(group.rows for group in footer.groups[: first.groups.start]), first.rows)

@@ -25,13 +25,12 @@ from scalers.fitted.notices import Notices
 from scalers.fitted.step_fit import StepFit
 from scalers.parquet import recode
 from scalers.parquet.annotations import Change
-from scalers.parquet.chunk import Chunk, Original, fetch
-from scalers.parquet.footer import Group, RawChunk
+from scalers.parquet.chunk import Chunk, Copied, Made, Original, fetch, originals
+from scalers.parquet.footer import Group
 from scalers.parquet.repage import Stored, repage
 from scalers.parquet.revision import Revision
 from scalers.parquet.schema import Schema
 from scalers.parquet.splice import Splicer
-from scalers.parquet.thrift import unzigzag
 from scalers.stats.ragged import Array
 from scalers.threads import one_at_a_time, spread
 
@@ -43,6 +42,7 @@ _SPREAD_FILE_BYTES = 4 << 20
 class _Work(NamedTuple):
     """How one new column is made. With `stored`, its result depends on the value alone."""
 
+    change: Change
     unit: Unit
     binding: Binding
     leaf: int
@@ -86,16 +86,31 @@ def _plan(job: Job, schema: Schema) -> dict[Change, _Work]:
                 binding.source, binding.output, binding.dtype, optional, bool(binding.target.width)
             )
             plan[change] = _Work(
-                unit, binding, column.leaves[0], int(fit.starts[binding.number]) * fit.slots, stored
+                change, unit, binding, column.leaves[0], int(fit.starts[binding.number]) * fit.slots, stored
             )
     return plan
+
+
+# A chunk of the source, and what is made of it; None to copy it.
+_Item = tuple[Original, _Work | None]
+
+
+def _stretches(chunks: list[Original], works: list[int | _Work]) -> Iterator[list[_Item]]:
+    """Runs of chunks that are fetched and made together: enough to be worth a thread."""
+
+    def size(item: _Item) -> int:
+        original, work = item
+        return original.size if not work or work.stored else max(original.size, 4 * original.values)
+
+    items = [(chunks[work], None) if isinstance(work, int) else (chunks[work.leaf], work) for work in works]
+    return batches(items, size, _STRETCH_BYTES, len(items))
 
 
 class _GroupState:
     """What the stretches of one row group share, made by whichever of them needs it first."""
 
-    def __init__(self, group: Group) -> None:
-        self.group = group
+    def __init__(self, group: Group, chunks: list[Original]) -> None:
+        self.group, self.chunks = group, chunks
         self.lock = threading.Lock()
         self.located: dict[StepFit, Located | None] = {}
         self.row_scaled: dict[str, pl.Series] = {}
@@ -112,10 +127,9 @@ class _FileRewrite:
 
     def run(self, output: BinaryIO) -> Written:
         footer, revision = self.footer, Revision.of(self.footer, tuple(self.plan))
-        states = [_GroupState(group) for group in footer.groups]
-        stretches = [
-            [(state, leaves) for leaves in self._stretches(state.group, revision)] for state in states
-        ]
+        states = list(map(_GroupState, footer.groups, originals(footer)))
+        works = [self.plan[leaf] if isinstance(leaf, Change) else leaf for leaf in revision.leaves]
+        stretches = [[(state, items) for items in _stretches(state.chunks, works)] for state in states]
         made = spread(
             self._make, list(chain.from_iterable(stretches)), self.file.file.size > _SPREAD_FILE_BYTES
         )
@@ -131,67 +145,46 @@ class _FileRewrite:
             splicer.finish(revision.file_fields(footer, {stamp.KEY: self._stamp(splicer)}))
             self.source.verify()
             self.token.check()
-        size = footer.size + sum(unzigzag(chunk[2]) for group in footer.groups for chunk in group.chunks)
+        size = footer.size + sum(chunk.size for state in states for chunk in state.chunks)
         return Written(footer.rows, size, splicer.position, Counter(self.routes), self.notices.reports)
 
-    def _stretches(self, group: Group, revision: Revision) -> Iterator[list[int | Change]]:
-        """Runs of chunks that are fetched and made together: enough to be worth a thread."""
-
-        def size(leaf: int | Change) -> int:
-            if isinstance(leaf, int):
-                return unzigzag(group.chunks[leaf][2])
-            _, values, stored, *_ = group.chunks[self.plan[leaf].leaf]
-            return unzigzag(stored) if self.plan[leaf].stored else max(unzigzag(stored), 4 * unzigzag(values))
-
-        return batches(revision.leaves, size, _STRETCH_BYTES, len(revision.leaves))
-
     @np.errstate(all="ignore")
-    def _make(self, stretch: tuple[_GroupState, list[int | Change]]) -> list[Chunk]:
+    def _make(self, stretch: tuple[_GroupState, list[_Item]]) -> list[Chunk]:
         self.token.check()
-        state, leaves = stretch
-        raws = [
-            state.group.chunks[leaf if isinstance(leaf, int) else self.plan[leaf].leaf] for leaf in leaves
-        ]
-        if (
-            isinstance(leaves[0], int)
-            and unzigzag(raws[0][2]) > _STRETCH_BYTES
-            and not self.footer.understates_sizes
-        ):
-            return [self._streamed(Chunk.of(self.footer, raws[0]))]
-        fetched = fetch(self.footer, raws, self.source.read)
+        state, items = stretch
+        first, work = items[0]
+        if not work and first.size > _STRETCH_BYTES and not self.footer.understates_sizes:
+            self.routes.append("copy")
+            return [Copied(first, self._streamed(first), first.size, self.source.read)]
+        fetched = fetch(self.footer, [original for original, _ in items], self.source.read)
         chunks: dict[int, Chunk] = {}
         rest = {}
         with one_at_a_time(sum(map(len, fetched)) < self.job.small_chunk_bytes * len(fetched)):
-            for at, (leaf, raw, data) in enumerate(zip(leaves, raws, fetched, strict=True)):
-                if isinstance(leaf, int):
-                    chunks[at], route = Chunk.of(self.footer, raw, data), "copy"
-                elif made := self._in_place(leaf, raw, data, state):
+            for at, ((original, work), data) in enumerate(zip(items, fetched, strict=True)):
+                if not work:
+                    chunks[at], route = Copied(original, [data], len(data), self.source.read), "copy"
+                elif made := self._in_place(work, original, data, state):
                     chunks[at], route = made, "dictionary"
                 else:
-                    rest[at], route = leaf, "recode"
+                    rest[at], route = work, "recode"
                 self.routes.append(route)
         if rest:
             scaled = self._decoded_and_scaled(list(rest.values()), state)
             columns = [
-                recode.Rewritten(change, scaled[change.name], Original.of(raws[at]))
-                for at, change in rest.items()
+                recode.Rewritten(work.change, scaled[work.change.name], items[at][0])
+                for at, work in rest.items()
             ]
             chunks.update(zip(rest, recode.encode(columns), strict=True))
-        return [chunks[at] for at in range(len(leaves))]
+        return [chunks[at] for at in range(len(items))]
 
-    def _streamed(self, chunk: Chunk) -> Chunk:
-        def pieces() -> Iterator[bytes]:
-            for done in range(0, chunk.size, _STRETCH_BYTES):
-                self.token.check()
-                yield from self.source.read([(chunk.start + done, min(_STRETCH_BYTES, chunk.size - done))])
+    def _streamed(self, chunk: Original) -> Iterator[bytes]:
+        for done in range(0, chunk.size, _STRETCH_BYTES):
+            self.token.check()
+            yield from self.source.read([(chunk.start + done, min(_STRETCH_BYTES, chunk.size - done))])
 
-        chunk.data = pieces()
-        self.routes.append("copy")
-        return chunk
-
-    def _in_place(self, change: Change, raw: RawChunk, data: bytes, state: _GroupState) -> Chunk | None:
+    def _in_place(self, work: _Work, original: Original, data: bytes, state: _GroupState) -> Made | None:
         """The dictionary route. It cannot count rows, so it leaves all that is reported to recoding."""
-        unit, binding, _, cell, stored = self.plan[change]
+        change, unit, binding, _, cell, stored = work
         if not stored:
             return None
         if unit.fit.step.by and (located := self._locate(unit.fit, state)):
@@ -207,20 +200,19 @@ class _FileRewrite:
                 return None
             return None if notices.reports else y.astype(change.dtype, copy=False)
 
-        return repage(Original.of(raw), data, stored, change.name, change.dtype, function)
+        return repage(original, data, stored, change.name, change.dtype, function)
 
-    def _decoded_and_scaled(self, changes: list[Change], state: _GroupState) -> dict[str, pl.Series]:
+    def _decoded_and_scaled(self, works: list[_Work], state: _GroupState) -> dict[str, pl.Series]:
         scaled = {}
-        alone = [self.plan[change] for change in changes if len(self.plan[change].unit.bindings) == 1]
+        alone = [work for work in works if len(work.unit.bindings) == 1]
         for work, column in zip(
             alone, self._columns([work.binding.source for work in alone], state), strict=True
         ):
             [scaled[work.binding.output]] = apply.scale_unit(
                 work.unit, [column], self._locate(work.unit.fit, state), self.notices
             )
-        for change in changes:
+        for change, unit, *_ in works:
             if change.name not in scaled:
-                unit = self.plan[change].unit
                 located = self._locate(unit.fit, state)
                 with state.lock:
                     if change.name not in state.row_scaled:

@@ -36,7 +36,7 @@ class FileRows:
     def width(self, name: str) -> int:
         leaf = self._columns[name].leaves[0]
         return -(
-            -sum(unzigzag(group.chunks[leaf][1]) for part in self.parts for group in part.row_groups)
+            -sum(unzigzag(group.chunks[leaf]["values"]) for part in self.parts for group in part.row_groups)
             // self.count
         )
 
@@ -44,10 +44,8 @@ class FileRows:
         stored = [self._columns[name] for name in names if name in self._columns]
         frame = pl.DataFrame()
         if stored:
-            flat = [column.leaves[0] for column in stored if column.flat]
-            nested = [leaf for column in stored if not column.flat for leaf in column.leaves]
-            self.bytes_read += sum(part.measure(flat, nested) for part in self.parts)
-            frame = read_columns(self.parts, stored)
+            frame, size = read_columns(self.parts, stored)
+            self.bytes_read += size
         if len(stored) == len(names):
             return frame
         found = iter(frame)
@@ -148,7 +146,7 @@ def _batches(run: list[_Opened], share: Share) -> Iterator[list[tuple[DataFile, 
             at: max(
                 [
                     groups[at].rows,
-                    *(unzigzag(groups[at].chunks[leaf][1]) // _VALUES_PER_ROW for leaf in nested),
+                    *(unzigzag(groups[at].chunks[leaf]["values"]) // _VALUES_PER_ROW for leaf in nested),
                 ]
             )
             for at in _groups(source, share)

@@ -1,22 +1,34 @@
-"""A column chunk on its way from one file into another."""
+"""Column chunks: where they lie in a source file, and what is written for them in another."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from scalers.parquet import thrift
-from scalers.parquet.footer import Footer, RawChunk
-from scalers.parquet.format import ColumnChunk, ColumnMetaData
+from scalers.parquet.footer import Footer
+from scalers.parquet.format import (
+    MAGIC,
+    BloomFilterHeader,
+    ColumnChunk,
+    ColumnMetaData,
+    OffsetIndex,
+    PageLocation,
+)
 from scalers.parquet.pages import Buffer, read_pages
-from scalers.parquet.shapes import NULL_COUNT, match_chunk
-from scalers.parquet.thrift import Struct, get_int, unzigzag
+from scalers.parquet.shapes import NULL_COUNT, Entry, as_written
+from scalers.parquet.thrift import Damaged, Struct, get_int, unzigzag, zigzag
+from scalers.stats.ragged import Array
 
-# Gives the bytes of each (start, size) in a file.
-ReadRanges = Callable[[Sequence[tuple[int, int]]], list[bytes]]
+# A start and a size in a file.
+Span = tuple[int, int]
+ReadRanges = Callable[[Sequence[Span]], list[bytes]]
 
-_LARGEST_DICTIONARY_HEADER = 100
+LARGEST_DICTIONARY_HEADER = 100
+
+_LARGEST_BLOOM_HEADER = 64
 _PAGE_OFFSETS = (
     ColumnMetaData.DATA_PAGE_OFFSET,
     ColumnMetaData.INDEX_PAGE_OFFSET,
@@ -24,84 +36,194 @@ _PAGE_OFFSETS = (
 )
 
 
-@dataclass(slots=True)
-class Chunk:
-    """Its ColumnChunk, its ColumnMetaData, and its bytes.
+class Side(NamedTuple):
+    """A kind of data that a chunk has outside its pages, by the two fields that point to it."""
 
-    `pages` has the offsets to shift, by field. They count as if the chunk began at `start`. A chunk
-    that was made in memory brings its `offset_index`; a copied one points to its source's.
-    """
+    offset: int
+    length: int
 
-    fields: Struct
-    meta: Struct
-    pages: dict[int, int]
-    start: int
-    size: int
-    raw_size: int
-    data: Iterable[Buffer]
-    offset_index: Struct | None = None
+
+BLOOM_FILTER = Side(ColumnMetaData.BLOOM_FILTER_OFFSET, ColumnMetaData.BLOOM_FILTER_LENGTH)
+COLUMN_INDEX = Side(ColumnChunk.COLUMN_INDEX_OFFSET, ColumnChunk.COLUMN_INDEX_LENGTH)
+OFFSET_INDEX = Side(ColumnChunk.OFFSET_INDEX_OFFSET, ColumnChunk.OFFSET_INDEX_LENGTH)
+SIDES = (BLOOM_FILTER, COLUMN_INDEX, OFFSET_INDEX)
+
+
+class Extents(NamedTuple):
+    """For each of some chunks, its count of values, its start and its size."""
+
+    values: Array
+    starts: Array
+    sizes: Array
 
     @staticmethod
-    def of(footer: Footer, raw: RawChunk, data: bytes | None = None) -> "Chunk":
-        """A chunk of a file, with the bytes that `fetch` gave for it if they are at hand."""
-        meta: Struct = {}
-
-        def read_meta(source: bytes, at: int) -> int:
-            nonlocal meta
-            meta, end = thrift.read_struct(source, at)
-            return end
-
-        fields, _ = thrift.read_struct(raw[0], 0, {(ColumnChunk.META_DATA, thrift.STRUCT): read_meta})
-        start, size = footer.span(raw)
-        pages = {number: get_int(meta, number) for number in _PAGE_OFFSETS if number in meta}
-        raw_size = get_int(meta, ColumnMetaData.UNCOMPRESSED_SIZE)
-        return Chunk(fields, meta, pages, start, size if data is None else len(data), raw_size, [data or b""])
+    def of(entries: Sequence[Entry], data_end: Array | int) -> "Extents":
+        names = ("values", "size", "data_page", "dictionary_page")
+        numbers = thrift.unzigzag_all([entry[name] or b"" for name in names for entry in entries])
+        values, sizes, data, dictionary = numbers.reshape(len(names), -1)
+        # Either page offset may be 0 for "not there".
+        starts = np.where((dictionary > 0) & ((data <= 0) | (dictionary <= data)), dictionary, data)
+        starts[sizes == 0] = len(MAGIC)
+        if ((sizes < 0) | (starts < len(MAGIC)) | (starts > data_end - sizes)).any():
+            raise Damaged("a column chunk lies outside the file")
+        return Extents(values, starts, sizes)
 
 
 class Original(NamedTuple):
-    """What a new chunk takes over from the one that it is made from."""
+    """A chunk of a source file."""
 
-    codec: int
+    entry: Entry
     values: int
-    raw_size: int
-    nulls: int | None
-    has_offset_index: bool
-    encodings: bytes
-    page_counts: bytes | None
+    start: int
+    size: int
 
-    @staticmethod
-    def of(raw: RawChunk) -> "Original":
-        found, _ = match_chunk(raw[0], 0)
-        nulls = NULL_COUNT.match(found["statistics"] or b"")
-        numbers = unzigzag(found["codec"]), unzigzag(found["values"]), unzigzag(found["raw_size"])
-        return Original(
-            *numbers,
-            unzigzag(nulls[1]) if nulls else None,
-            bool(found["offset_index"]),
-            found["encodings"],
-            found["page_counts"],
-        )
+    @property
+    def codec(self) -> int:
+        return unzigzag(self.entry["codec"])
+
+    @property
+    def raw_size(self) -> int:
+        return unzigzag(self.entry["raw_size"])
+
+    @property
+    def is_indexed(self) -> bool:
+        return bool(self.entry["offset_index"])
+
+    @property
+    def nulls(self) -> int | None:
+        found = NULL_COUNT.match(self.entry["statistics"] or b"")
+        return unzigzag(found[1]) if found else None
 
 
-def fetch(footer: Footer, chunks: Sequence[RawChunk], read: ReadRanges) -> list[bytes]:
+def originals(footer: Footer) -> list[list[Original]]:
+    """The chunks of each row group."""
+    entries = [entry for group in footer.groups for entry in group.chunks]
+    chunks = map(Original, entries, *(each.tolist() for each in Extents.of(entries, footer.data_end)))
+    return [list(islice(chunks, len(group.chunks))) for group in footer.groups]
+
+
+def fetch(footer: Footer, chunks: Sequence[Original], read: ReadRanges) -> list[bytes]:
     """The bytes of each chunk."""
-    spans = [footer.span(chunk) for chunk in chunks]
     if not footer.understates_sizes:
-        return read(spans)
-    generous = read(
-        [(start, min(size + _LARGEST_DICTIONARY_HEADER, footer.data_end - start)) for start, size in spans]
-    )
+        return read([chunk[2:] for chunk in chunks])
+    generous = read([(chunk.start, chunk.size + LARGEST_DICTIONARY_HEADER) for chunk in chunks])
     return [
-        data[: max((page.end for page in read_pages(data, unzigzag(chunk[1]))), default=size)]
-        for chunk, data, (_, size) in zip(chunks, generous, spans, strict=True)
+        data[: max((page.end for page in read_pages(data, chunk.values)), default=chunk.size)]
+        for chunk, data in zip(chunks, generous, strict=True)
     ]
 
 
-def statistics(low: np.floating, high: np.floating, nulls: int | None, exact: bool) -> thrift.Field:
+class Chunk(Protocol):
+    """A chunk to write. `sides` has the span in the source of its side data, or None if that is new."""
+
+    data: Iterable[Buffer]
+    size: int
+    raw_size: int
+
+    @property
+    def sides(self) -> Mapping[Side, Span | None]: ...
+
+    def offset_index(self, old: bytes, position: int) -> bytes:
+        """Its OffsetIndex, now that it starts at `position`."""
+
+    def entry(self, position: int, sides: Mapping[Side, Span]) -> bytes:
+        """Its ColumnChunk, now that it starts at `position` and its side data lies at `sides`."""
+
+
+class Copied:
+    """A chunk that keeps its bytes, and all its metadata but the offsets."""
+
+    def __init__(self, source: Original, data: Iterable[Buffer], size: int, read: ReadRanges) -> None:
+        self.data, self.size, self.raw_size, self._start = data, size, source.raw_size, source.start
+        self._meta: Struct = {}
+
+        def read_meta(entry: bytes, at: int) -> int:
+            self._meta, end = thrift.read_struct(entry, at)
+            return end
+
+        skippers = {(ColumnChunk.META_DATA, thrift.STRUCT): read_meta}
+        self._fields, _ = thrift.read_struct(as_written(source.entry), 0, skippers)
+        self.sides: dict[Side, Span] = {}
+        for side in SIDES:
+            holder = self._holder(side)
+            if side.offset in holder:
+                start, size = get_int(holder, side.offset), get_int(holder, side.length, 0)
+                del holder[side.offset]
+                holder.pop(side.length, None)
+                if start > 0 and (size := size or (side == BLOOM_FILTER and _bloom_size(read, start))):
+                    self.sides[side] = (start, size)
+
+    def offset_index(self, old: bytes, position: int) -> bytes:
+        index, _ = thrift.read_struct(old)
+        locations = thrift.get_structs(index, OffsetIndex.PAGE_LOCATIONS)
+        for location in locations:
+            moved = get_int(location, PageLocation.OFFSET) + position - self._start
+            location[PageLocation.OFFSET] = thrift.i64(moved)
+        return thrift.write_struct({**index, OffsetIndex.PAGE_LOCATIONS: thrift.structs(locations)})
+
+    def entry(self, position: int, sides: Mapping[Side, Span]) -> bytes:
+        for side, (start, size) in sides.items():
+            self._holder(side).update({side.offset: thrift.i64(start), side.length: thrift.i32(size)})
+        meta = {**self._meta, ColumnMetaData.COMPRESSED_SIZE: thrift.i64(self.size)}
+        for number in _PAGE_OFFSETS:
+            if (offset := get_int(meta, number, 0)) > 0:
+                meta[number] = thrift.i64(position + (offset - self._start if self.size else 0))
+        moved = {ColumnChunk.FILE_OFFSET: thrift.i64(0), ColumnChunk.META_DATA: thrift.struct(meta)}
+        return thrift.write_struct(self._fields | moved)
+
+    def _holder(self, side: Side) -> Struct:
+        return self._meta if side == BLOOM_FILTER else self._fields
+
+
+@dataclass(slots=True)
+class Made:
+    """A new chunk of floats. Its metadata has one fixed shape, so it is formatted and not built.
+
+    `pages` has each data page's offset in the chunk, size and first row. Whatever comes before the
+    first is a dictionary page. `like` gives the encodings and the count of values.
+    """
+
+    data: Iterable[Buffer]
+    size: int
+    raw_size: int
+    pages: Sequence[tuple[int, int, int]]
+    indexed: bool
+    like: Entry
+    physical: int
+    path: bytes
+    codec: int
+    statistics: bytes
+
+    @property
+    def sides(self) -> Mapping[Side, None]:
+        return {OFFSET_INDEX: None} if self.indexed else {}
+
+    def offset_index(self, old: bytes, position: int) -> bytes:
+        locations = [
+            b"\x16%b\x15%b\x16%b\0" % (zigzag(position + at), zigzag(size), zigzag(row))
+            for at, size, row in self.pages
+        ]
+        return thrift.write_struct({OffsetIndex.PAGE_LOCATIONS: thrift.listing(thrift.STRUCT, locations)})
+
+    def entry(self, position: int, sides: Mapping[Side, Span]) -> bytes:
+        # The layout is the one that `shapes.CHUNK` spells out.
+        encodings, values, page_counts = self.like.group("encodings", "values", "page_counts")
+        first = self.pages[0][0] if self.pages else 0
+        return b"\x26\0\x1c\x15%b\x19%b\x19%b\x15%b\x16%b\x16%b\x16%b\x26%b%b%b%b\0%b\0" % (
+            *(zigzag(self.physical), encodings, self.path, zigzag(self.codec), values),
+            *(zigzag(self.raw_size), zigzag(self.size), zigzag(position + first)),
+            b"\x26%b\x1c" % zigzag(position) if first else b"\x3c",
+            self.statistics,
+            b"\x19" + page_counts if page_counts else b"",
+            b"\x16%b\x15%b" % tuple(map(zigzag, sides[OFFSET_INDEX])) if sides else b"",
+        )
+
+
+def statistics(low: np.floating, high: np.floating, nulls: int | None, exact: bool) -> bytes:
     """A float chunk's Statistics. With NaN there are no bounds, or Spark's filters would lose rows."""
     counted = nulls is not None and nulls >= 0
     # Fields 3 (nulls), 5 and 6 (max and min), 7 and 8 (whether those are exact), as encoded.
-    encoded = b"\x36" + thrift.zigzag(nulls or 0) if counted else b""
+    encoded = b"\x36" + zigzag(nulls or 0) if counted else b""
     if low <= high:
         # The format wants a zero bound written as -0 below and +0 above.
         ends = (high.itemsize, (high or abs(high)).tobytes(), low.itemsize, (low or -abs(low)).tobytes())
@@ -110,4 +232,10 @@ def statistics(low: np.floating, high: np.floating, nulls: int | None, exact: bo
             + b"%c%b\x18%c%b" % ends
             + (b"\x11\x11" if exact else b"\x12\x12")
         )
-    return thrift.STRUCT, encoded + b"\0"
+    return encoded + b"\0"
+
+
+def _bloom_size(read: ReadRanges, start: int) -> int:
+    """Older writers leave a bloom filter's length out of the footer; its own header has it."""
+    header, end = thrift.read_struct(read([(start, _LARGEST_BLOOM_HEADER)])[0])
+    return end + get_int(header, BloomFilterHeader.NUM_BYTES)

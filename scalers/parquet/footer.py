@@ -2,26 +2,20 @@
 
 import re
 from collections import deque
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
 from scalers.errors import DataError
 from scalers.parquet import thrift
 from scalers.parquet.format import ENCRYPTED_MAGIC, MAGIC, FileMetaData, RowGroup
 from scalers.parquet.schema import Schema, read_schema
-from scalers.parquet.shapes import CHUNK, encrypted, match_chunk
-from scalers.parquet.thrift import Damaged, Struct, get_int, unzigzag
+from scalers.parquet.shapes import Entry, encrypted, match_chunks
+from scalers.parquet.thrift import Damaged, Struct, get_int
 
 TRAILER = 8
 LARGEST_FOOTER = 256 << 20
 MOST_ROWS_IN_GROUP = (1 << 31) - 1
 
-# A chunk's bytes in the footer, then its count of values, its size, and the offsets of its first
-# data page and its dictionary page, all still encoded: most are never looked at.
-RawChunk = tuple[bytes, bytes, bytes, bytes, bytes | None]
-
-
-_LOCATION = tuple(CHUNK.groupindex[name] for name in ("values", "size", "data_page", "dictionary_page"))
 _recent_lists: deque[bytes] = deque(maxlen=12)
 
 
@@ -30,7 +24,7 @@ class Group(NamedTuple):
 
     fields: Struct
     rows: int
-    chunks: list[RawChunk]
+    chunks: list[Entry]
 
 
 class Footer:
@@ -55,40 +49,20 @@ class Footer:
         if any(len(group.chunks) != self.schema.leaves for group in self.groups):
             raise Damaged("a row group and the schema differ in their columns")
         self.rows = sum(group.rows for group in self.groups)
+        self.writer = thrift.get_bytes(self.fields, FileMetaData.CREATED_BY)
+        self.understates_sizes = _understates_sizes(self.writer)
 
     @property
     def miscounts_rows(self) -> bool:
         return get_int(self.fields, FileMetaData.NUM_ROWS, 0) != self.rows
 
-    @cached_property
-    def understates_sizes(self) -> bool:
-        """Before 1.2.9, parquet-mr left a dictionary page's header out of its chunk's size."""
-        writer = thrift.get_bytes(self.fields, FileMetaData.CREATED_BY)
-        if not writer.startswith(b"parquet-mr"):
-            return False
-        version = re.search(rb"version (\d{1,9})\.(\d{1,9})\.(\d{1,9})", writer)
-        return not version or tuple(map(int, version.groups())) < (1, 2, 9)
-
-    def span(self, chunk: RawChunk) -> tuple[int, int]:
-        """Where a chunk starts, and its size. Either page offset may be 0 for "not there"."""
-        size, start = unzigzag(chunk[2]), unzigzag(chunk[3])
-        if chunk[4] and (dictionary := unzigzag(chunk[4])) > 0 and not 0 < start < dictionary:
-            start = dictionary
-        if size < 0 or (size and not len(MAGIC) <= start <= self.data_end - size):
-            raise Damaged("a column chunk lies outside the file")
-        return (start if size else len(MAGIC)), size
-
     def _read_groups(self, data: bytes, at: int) -> int:
         count, _, at = thrift.read_list_header(data, at)
-        chunks: list[RawChunk] = []
+        chunks: list[Entry] = []
 
         def read_chunks(data: bytes, at: int) -> int:
-            count, _, at = thrift.read_list_header(data, at)
-            for _ in range(count):
-                found, end = match_chunk(data, at)
-                chunks.append((data[at:end], *found.group(*_LOCATION)))  # type: ignore[arg-type]
-                at = end
-            return at
+            chunks[:], end = match_chunks(data, at)
+            return end
 
         for _ in range(count):
             fields, at = thrift.read_struct(data, at, {(RowGroup.COLUMNS, thrift.LIST): read_chunks})
@@ -125,6 +99,22 @@ def parse_file(data: bytes | memoryview) -> Footer:
     """The footer of a file that is whole in memory."""
     data_end = len(data) - footer_size(bytes(data[-TRAILER:]), len(data))
     return Footer(bytes(data[data_end:-TRAILER]), data_end)
+
+
+def closing_bytes(fields: Struct, groups: list[Struct], rows: int) -> bytes:
+    """A footer with these row groups, and its trailer."""
+    counted = {FileMetaData.NUM_ROWS: thrift.i64(rows), FileMetaData.ROW_GROUPS: thrift.structs(groups)}
+    footer = thrift.write_struct(fields | counted)
+    return footer + len(footer).to_bytes(4, "little") + MAGIC
+
+
+@lru_cache(maxsize=16)
+def _understates_sizes(writer: bytes) -> bool:
+    """Before 1.2.9, parquet-mr left a dictionary page's header out of its chunk's size."""
+    if not writer.startswith(b"parquet-mr"):
+        return False
+    version = re.search(rb"version (\d{1,9})\.(\d{1,9})\.(\d{1,9})", writer)
+    return not version or tuple(map(int, version.groups())) < (1, 2, 9)
 
 
 def _skip_shared_list(data: bytes, at: int) -> int:

@@ -65,6 +65,9 @@ class Type:
     BOOLEAN, INT32, INT64, INT96, FLOAT, DOUBLE, BYTE_ARRAY, FIXED_LEN_BYTE_ARRAY = range(8)
 
 
+FLOAT_TYPES = {"float32": Type.FLOAT, "float64": Type.DOUBLE}
+
+
 class Repetition:
     REQUIRED, OPTIONAL, REPEATED = range(3)
 

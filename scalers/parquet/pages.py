@@ -2,13 +2,13 @@
 
 import threading
 import zlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
+import msgspec
 import pyarrow as pa
 
 from scalers.parquet import thrift
-from scalers.parquet.format import Codec, PageHeader, PageType
+from scalers.parquet.format import Codec, Encoding, PageHeader, PageType
 from scalers.parquet.shapes import UNCHECKED_PAGE, match_page
 from scalers.parquet.thrift import Damaged, unzigzag, zigzag
 
@@ -25,14 +25,20 @@ CODECS = {
 # A file does not record its level. These are the usual ones, where PyArrow's defaults are not.
 LEVELS = {Codec.GZIP: 6, Codec.BROTLI: 4, Codec.ZSTD: 3}
 _per_thread = threading.local()
-_DETAILS_FIELD = {
-    PageType.DATA: PageHeader.DATA,
-    PageType.DICTIONARY: PageHeader.DICTIONARY,
-    PageType.DATA_V2: PageHeader.DATA_V2,
+# The byte that opens a page's details, by its kind and by whether it has a checksum: how far their
+# field is from the last one, then their type.
+_OPENINGS = {
+    (kind, last == PageHeader.CRC): bytes([(field - last) << 4 | thrift.STRUCT])
+    for kind, field in (
+        (PageType.DATA, PageHeader.DATA),
+        (PageType.DICTIONARY, PageHeader.DICTIONARY),
+        (PageType.DATA_V2, PageHeader.DATA_V2),
+    )
+    for last in (PageHeader.COMPRESSED_SIZE, PageHeader.CRC)
 }
 
 
-class Page(NamedTuple):
+class Page(msgspec.Struct, gc=False):
     """`details` holds the numbers of its kind's own header, encoded. `end` is its end in its chunk.
 
     `level_bytes`, `nulls` and `compressed` mean something only for version 2 data pages, and
@@ -47,6 +53,7 @@ class Page(NamedTuple):
     details: bytes
     body: memoryview
     end: int
+    holds_values: bool
     level_encoding: int = 0
     level_bytes: int = 0
     nulls: int = 0
@@ -58,48 +65,41 @@ class Page(NamedTuple):
 
     def header(self, raw_size: int, size: int, crc: int | None, compressed: bool) -> bytes:
         """Its header for another body, without the statistics and order of the old values."""
-        numbers = b"\x15%b\x15%b\x15%b" % (zigzag(self.kind), zigzag(raw_size), zigzag(size))
-        if crc is not None:
-            numbers += b"\x15" + zigzag(crc)
-        flag = b"" if self.kind != PageType.DATA_V2 else b"\x11" if compressed else b"\x12"
-        return b"%b%c%b%b\0\0" % (numbers, _details_byte(self.kind, crc is not None), self.details, flag)
+        return b"\x15%b\x15%b\x15%b%b%b%b%b\0\0" % (
+            zigzag(self.kind),
+            zigzag(raw_size),
+            zigzag(size),
+            b"" if crc is None else b"\x15" + zigzag(crc),
+            _OPENINGS[self.kind, crc is not None],
+            self.details,
+            b"" if self.kind != PageType.DATA_V2 else b"\x11" if compressed else b"\x12",
+        )
 
 
-def read_pages(chunk: bytes, values: int) -> Iterator[Page]:
+def read_pages(chunk: bytes, values: int) -> list[Page]:
     """The pages that hold a chunk's `values` values."""
-    view, at = memoryview(chunk), 0
+    view, at, pages = memoryview(chunk), 0, []
     while values > 0:
         found, at = match_page(chunk, at)
         parts: Any = found.groups()
         kind, raw_size, size, crc, opening, details, count, second, third, fourth, fifth, sixth, flag = parts
         kind, raw_size, size, count = unzigzag(kind), unzigzag(raw_size), unzigzag(size), unzigzag(count)
         has = PageType.DATA_V2 if fifth else PageType.DATA if third else PageType.DICTIONARY
-        if kind != has or opening[0] != _details_byte(kind, bool(crc)):
+        if kind != has or opening != _OPENINGS[kind, bool(crc)]:
             raise Damaged("a page is of an unknown kind")
         values -= 0 if kind == PageType.DICTIONARY else count
         if not 0 <= size <= len(chunk) - at or not 0 <= raw_size < 1 << 31 or count < 0 or values < 0:
             raise Damaged("a page's size does not fit its column chunk")
-        common = (raw_size, crc and unzigzag(crc), details, view[at : at + size], at := at + size)
+        encoding, body, at = unzigzag(fourth if fifth else second), view[at : at + size], at + size
+        holds_values = kind == PageType.DICTIONARY or encoding == Encoding.PLAIN
+        page = Page(kind, count, encoding, raw_size, crc and unzigzag(crc), details, body, at, holds_values)
         if fifth:
-            yield Page(
-                kind,
-                count,
-                unzigzag(fourth),
-                *common,
-                0,
-                unzigzag(fifth) + unzigzag(sixth),
-                unzigzag(second),
-                flag != b"\x12",
-            )
-        else:
-            yield Page(kind, count, unzigzag(second), *common, unzigzag(third or b"\0"))
-
-
-def _details_byte(kind: int, has_crc: bool) -> int:
-    """The byte that opens a page's details: how far their field is from the last, and their type."""
-    return (
-        _DETAILS_FIELD[kind] - (PageHeader.CRC if has_crc else PageHeader.COMPRESSED_SIZE)
-    ) << 4 | thrift.STRUCT
+            page.level_bytes, page.nulls = unzigzag(fifth) + unzigzag(sixth), unzigzag(second)
+            page.compressed = flag != b"\x12"
+        elif third:
+            page.level_encoding = unzigzag(third)
+        pages.append(page)
+    return pages
 
 
 def has_checksum(chunk_start: bytes) -> bool:

@@ -10,25 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalers.parquet import thrift
-from scalers.parquet.chunk import Chunk, Original, statistics
-from scalers.parquet.format import (
-    MAGIC,
-    Codec,
-    ColumnMetaData,
-    Encoding,
-    OffsetIndex,
-    PageLocation,
-    PageType,
-    SchemaElement,
-    Type,
-)
+from scalers.parquet.chunk import Made, Original, statistics
+from scalers.parquet.format import FLOAT_TYPES, Codec, Encoding, PageType, SchemaElement, Type
 from scalers.parquet.pages import CODECS, Buffer, Compressor, Page, checksum, compressor, read_pages
 from scalers.parquet.schema import Column
-from scalers.parquet.thrift import Damaged, Struct, get_int
+from scalers.parquet.thrift import Damaged, get_int
 from scalers.stats.ragged import Array
 from scalers.stats.values import unscale_decimal
-
-PHYSICAL = {"float32": (Type.FLOAT, 4), "float64": (Type.DOUBLE, 8)}
 
 _STORED = {Type.INT32: "<i4", Type.INT64: "<i8", Type.FLOAT: "<f4", Type.DOUBLE: "<f8"}
 _INDICES = (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
@@ -80,79 +68,80 @@ def repage(
     name: str,
     dtype: str,
     function: Callable[[Array], Array | None],
-) -> Chunk | None:
+) -> Made | None:
     """The chunk with `function` applied to its values.
 
     None if a page has another encoding, or if `function` declines by returning None.
     """
-    if source.codec != Codec.UNCOMPRESSED and source.codec not in CODECS:
+    old_codec = source.codec
+    if old_codec != Codec.UNCOMPRESSED and old_codec not in CODECS:
         return None
-    pages = list(read_pages(data, source.values))
+    pages = read_pages(data, source.values)
     in_values = in_indices = 0
     for page in pages:
-        if not _is_understood(page, stored):
-            return None
-        if _holds_values(page):
+        if page.holds_values and _has_known_levels(page, stored):
             in_values += page.raw_size
-        else:
+        elif not page.holds_values and page.encoding in _INDICES:
             in_indices += page.raw_size
+        else:
+            return None
     if in_values + in_indices > 2 * source.raw_size + len(data):
         raise Damaged("pages are larger than their column chunk")
     if not pages:
         return None
 
-    physical, size = PHYSICAL[dtype]
-    in_values = in_values * size // stored.dtype.itemsize
+    in_values = in_values * (4 if dtype == "float32" else 8) // stored.dtype.itemsize
     bare = in_values > in_indices and in_values + in_indices <= len(data) * _NEAR_ENOUGH
-    codec = Codec.UNCOMPRESSED if bare else source.codec
-    reader, writer = compressor(source.codec), compressor(codec)
-    output, lows, highs = _Output(), [], []
+    codec = Codec.UNCOMPRESSED if bare else old_codec
+    reader, writer = compressor(old_codec), compressor(codec)
+    parts: list[Buffer] = []
+    lows, highs, locations = [], [], []
+    total = raw_total = rows = 0
     for page in pages:
-        holds_values = _holds_values(page)
-        if not holds_values and codec == source.codec:
-            output.add(
-                page,
-                page.header(page.raw_size, len(page.body), page.crc, page.compressed),
-                [page.body],
-                page.raw_size,
-            )
-            continue
-        levels, payload = _open(page, reader, stored.optional and holds_values)
-        if holds_values:
-            if (mapped := function(_numbers(page, payload, stored))) is None:
-                return None
-            if len(mapped):
-                lows.append(np.minimum.reduce(mapped))
-                highs.append(np.maximum.reduce(mapped))
-            payload = mapped.data.cast("B") if len(mapped) else b""
-        body, raw_size = _close(page, levels, payload, writer), len(levels) + len(payload)
-        crc = None if page.crc is None else checksum(*body)
-        output.add(page, page.header(raw_size, sum(map(len, body)), crc, bool(writer)), body, raw_size)
+        if not page.holds_values and codec == old_codec:
+            body, raw_size, size = [page.body], page.raw_size, len(page.body)
+            header = page.header(raw_size, size, page.crc, page.compressed)
+        else:
+            levels, payload = _open(page, reader, stored.optional and page.holds_values)
+            if page.holds_values:
+                if (mapped := function(_numbers(page, payload, stored))) is None:
+                    return None
+                if len(mapped):
+                    lows.append(mapped[mapped.argmin()])  # quicker than `min` on a few values
+                    highs.append(mapped[mapped.argmax()])
+                payload = mapped.data.cast("B") if len(mapped) else b""
+            body, raw_size = _close(page, levels, payload, writer), len(levels) + len(payload)
+            size = sum(map(len, body))
+            header = page.header(raw_size, size, None if page.crc is None else checksum(*body), bool(writer))
+        parts += (header, *body)
+        if page.kind != PageType.DICTIONARY:
+            locations.append((total, len(header) + size, rows))
+            rows += page.values
+        total += len(header) + size
+        raw_total += len(header) + raw_size
 
     low, high = (lows[0], highs[0]) if len(lows) == 1 else (np.min(lows or np.nan), np.max(highs or np.nan))
     # A dictionary may hold values that no row uses, so its bounds are safe but not sure to be met.
-    exact = pages[0].kind != PageType.DICTIONARY
-    meta = {
-        ColumnMetaData.TYPE: thrift.i32(physical),
-        ColumnMetaData.ENCODINGS: (thrift.LIST, source.encodings),
-        ColumnMetaData.PATH: thrift.texts(name),
-        ColumnMetaData.CODEC: thrift.i32(codec),
-        ColumnMetaData.NUM_VALUES: thrift.i64(source.values),
-        ColumnMetaData.STATISTICS: statistics(low, high, source.nulls if stored.optional else 0, exact),
-    }
-    if source.page_counts:
-        meta[ColumnMetaData.ENCODING_STATS] = (thrift.LIST, source.page_counts)
-    return output.chunk(meta, source.has_offset_index)
+    bounds = statistics(
+        low, high, source.nulls if stored.optional else 0, pages[0].kind != PageType.DICTIONARY
+    )
+    path = thrift.texts(name)[1]
+    return Made(
+        parts,
+        total,
+        raw_total,
+        locations,
+        source.is_indexed,
+        source.entry,
+        FLOAT_TYPES[dtype],
+        path,
+        codec,
+        bounds,
+    )
 
 
-def _holds_values(page: Page) -> bool:
-    return page.kind == PageType.DICTIONARY or page.encoding == Encoding.PLAIN
-
-
-def _is_understood(page: Page, stored: Stored) -> bool:
-    """Whether it holds dictionary indices, or plain values whose start can be found."""
-    if page.encoding != Encoding.PLAIN:
-        return page.encoding in _INDICES
+def _has_known_levels(page: Page, stored: Stored) -> bool:
+    """Whether the start of its values can be found."""
     return page.kind != PageType.DATA or not stored.optional or page.level_encoding == Encoding.RLE
 
 
@@ -185,39 +174,3 @@ def _close(page: Page, levels: Buffer, payload: Buffer, writer: Compressor) -> l
     if page.kind == PageType.DATA_V2 or not writer:
         return [levels, writer.compress(payload)]
     return [writer.compress(b"".join((levels, payload)) if len(levels) else payload)]
-
-
-class _Output:
-    """The pages of a new chunk, as if it stood first in a file."""
-
-    def __init__(self) -> None:
-        self.parts: list[Buffer] = []
-        self.locations: list[tuple[int, int, int]] = []
-        self.size = self.raw_size = self.rows = 0
-
-    def add(self, page: Page, header: bytes, body: list[Buffer], raw_size: int) -> None:
-        size = len(header) + sum(map(len, body))
-        if page.kind != PageType.DICTIONARY:
-            self.locations.append((len(MAGIC) + self.size, size, self.rows))
-            self.rows += page.values
-        self.parts += [header, *body]
-        self.size += size
-        self.raw_size += len(header) + raw_size
-
-    def chunk(self, meta: Struct, indexed: bool) -> Chunk:
-        first_data_page = self.locations[0][0]
-        offsets = {ColumnMetaData.DATA_PAGE_OFFSET: first_data_page}
-        if first_data_page > len(MAGIC):
-            offsets[ColumnMetaData.DICTIONARY_PAGE_OFFSET] = len(MAGIC)
-        chunk = Chunk({}, meta, offsets, len(MAGIC), self.size, self.raw_size, self.parts)
-        if indexed:
-            locations = [
-                {
-                    PageLocation.OFFSET: thrift.i64(at),
-                    PageLocation.SIZE: thrift.i32(size),
-                    PageLocation.FIRST_ROW: thrift.i64(row),
-                }
-                for at, size, row in self.locations
-            ]
-            chunk.offset_index = {OffsetIndex.PAGE_LOCATIONS: thrift.structs(locations)}
-        return chunk

@@ -7,6 +7,7 @@ from scalers.parquet import annotations, thrift
 from scalers.parquet.annotations import Change
 from scalers.parquet.footer import Footer
 from scalers.parquet.format import (
+    FLOAT_TYPES,
     ConvertedType,
     FileMetaData,
     KeyValue,
@@ -16,7 +17,6 @@ from scalers.parquet.format import (
     SchemaElement,
     SortingColumn,
 )
-from scalers.parquet.repage import PHYSICAL
 from scalers.parquet.schema import Schema
 from scalers.parquet.thrift import Field, Struct, get_int
 
@@ -106,7 +106,7 @@ def _elements(change: Change, old: Struct) -> list[Struct]:
         number: value for number, value in old.items() if number not in (*retyped, SchemaElement.LOGICAL_TYPE)
     }
     top |= element(change.name, Repetition.OPTIONAL if change.optional else Repetition.REQUIRED)
-    number = {SchemaElement.TYPE: thrift.i32(PHYSICAL[change.dtype][0])}
+    number = {SchemaElement.TYPE: thrift.i32(FLOAT_TYPES[change.dtype])}
     if not change.vector:
         return [top | number]
     one_child = {SchemaElement.NUM_CHILDREN: thrift.i32(1)}

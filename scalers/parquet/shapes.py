@@ -9,11 +9,16 @@ c struct). `(?:X|)` means the same as `X?`, and runs faster.
 
 import re
 from collections.abc import Iterable
+from itertools import islice
+from typing import Any, TypeAlias
 
 from scalers.errors import DataError
 from scalers.parquet import thrift
 from scalers.parquet.format import ColumnChunk, ColumnMetaData, PageHeader, Statistics
 from scalers.parquet.thrift import Damaged, Struct
+
+# A ColumnChunk, as matched by `CHUNK`. Its numbers are still encoded: most are never looked at.
+Entry: TypeAlias = re.Match[bytes]
 
 _PARTS = {
     "STATISTICS": r"""(?:BOUNDBOUND|) (?:INTEGER|) (?:INTEGER|)
@@ -39,13 +44,14 @@ def _compile(pattern: str) -> re.Pattern[bytes]:
 CHUNK = _compile(
     r"""
     \x26NUM \x1c
-        \x15NUM \x19(?P<encodings>ENCODINGS) \x19\x18TEXT \x15(?P<codec>NUM) \x16(?P<values>NUM)
-        \x16(?P<raw_size>NUM) \x16(?P<size>NUM) \x26(?P<data_page>NUM) (?:\x26(?P<dictionary_page>NUM)|)
+        (?P<head>\x15NUM \x19(?P<encodings>ENCODINGS) \x19\x18TEXT \x15(?P<codec>NUM) \x16(?P<values>NUM)
+            \x16(?P<raw_size>NUM))
+        \x16(?P<size>NUM) \x26(?P<data_page>NUM) (?:\x26(?P<dictionary_page>NUM)|)
         (?:(?(dictionary_page)\x1c|\x3c)(?P<statistics>STATISTICS)|)
         (?:(?(statistics)\x19|(?(dictionary_page)\x29|\x49))(?P<page_counts>COUNTS)|)
         (?:(?(page_counts)\x16|(?(statistics)\x26|(?!)))NUM (?:\x15NUM|)|)
         (?:[\x1c\x2c\x3c\x4c\x5c\x7c]SIZES|)
-    \x00 (?:(?P<offset_index>\x16NUM)\x15NUM|) (?:[\x16\x36]NUM\x15NUM|) \x00
+    \x00 (?:\x16(?P<offset_index>NUM)\x15(?P<offset_index_size>NUM)|) (?:[\x16\x36]NUM\x15NUM|) \x00
     """
 )
 
@@ -64,10 +70,28 @@ UNCHECKED_PAGE = _compile(r"\x15NUM \x15NUM \x15NUM [\x2c\x4c\x5c]")
 NULL_COUNT = _compile(r"(?:\x18TEXT\x18TEXT\x16|\x36)(NUM)")
 
 
-def match_chunk(data: bytes, at: int) -> tuple[re.Match[bytes], int]:
-    """A ColumnChunk's values, and where it ends."""
-    if usual := CHUNK.match(data, at):
-        return usual, usual.end()
+def match_chunks(data: bytes, at: int) -> tuple[list[Entry], int]:
+    """A list of ColumnChunks, and where it ends."""
+    count, _, at = thrift.read_list_header(data, at)
+    entries: list[Entry] = []
+    pattern: Any = CHUNK
+    while len(entries) < count:
+        # A scanner matches again where it left off, with no Python in between.
+        if usual := list(islice(iter(pattern.scanner(data, at).match, None), count - len(entries))):
+            entries += usual
+            at = usual[-1].end()
+        else:
+            entry, at = _cut_down_chunk(data, at)
+            entries.append(entry)
+    return entries, at
+
+
+def as_written(entry: Entry) -> bytes:
+    """All of a ColumnChunk's bytes. One that was cut down stands first in its string, before them."""
+    return entry[0] if entry.start() else entry.string[entry.end() :]
+
+
+def _cut_down_chunk(data: bytes, at: int) -> tuple[Entry, int]:
     fields, end = thrift.read_struct(data, at)
     if ColumnChunk.CRYPTO_METADATA in fields:
         raise encrypted()
@@ -92,7 +116,7 @@ def match_chunk(data: bytes, at: int) -> tuple[re.Match[bytes], int]:
             ColumnChunk.OFFSET_INDEX_OFFSET: thrift.i64(0),
             ColumnChunk.OFFSET_INDEX_LENGTH: thrift.i32(0),
         }
-    return _matched(CHUNK, plain, "a column chunk's metadata"), end
+    return _matched(CHUNK, plain, "a column chunk's metadata", data[at:end]), end
 
 
 def match_page(data: bytes, at: int) -> tuple[re.Match[bytes], int]:
@@ -115,7 +139,8 @@ def _only(fields: Struct, numbers: Iterable[int]) -> Struct:
     return {number: fields[number] for number in numbers if number in fields}
 
 
-def _matched(pattern: re.Pattern[bytes], fields: Struct, what: str) -> re.Match[bytes]:
-    if match := pattern.fullmatch(thrift.write_struct(fields)):
+def _matched(pattern: re.Pattern[bytes], fields: Struct, what: str, after: bytes = b"") -> re.Match[bytes]:
+    written = thrift.write_struct(fields)
+    if match := pattern.fullmatch(written + after, 0, len(written)):
         return match
     raise Damaged(f"{what} lacks a field, or has one of the wrong type")

@@ -8,6 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
+import numpy as np
+
+from scalers.stats.ragged import Array
+
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT, UUID = range(1, 14)
 
 Field: TypeAlias = tuple[int, bytes]
@@ -149,6 +153,22 @@ def zigzag(value: int) -> bytes:
 def unzigzag(raw: bytes) -> int:
     value = read_varint(raw, 0)[0]
     return (value >> 1) ^ -(value & 1)
+
+
+def unzigzag_all(raws: Sequence[bytes]) -> Array:
+    """Many numbers at once. No bytes count as 0."""
+    padded = np.array(raws, bytes)
+    digits = padded.view(np.uint8).reshape(-1, padded.itemsize) & 127
+    values = digits @ (1 << 7 * np.arange(padded.itemsize, dtype=np.uint64))
+    return (values >> 1).astype(np.int64) ^ -(values & 1).astype(np.int64)
+
+
+def zigzag_all(values: Array) -> list[bytes]:
+    """Many numbers from 0 to 2⁴¹ at once, each padded to six bytes, as readers allow."""
+    digits = ((values[:, None] << 1 >> 7 * np.arange(6)) | 128).astype(np.uint8)
+    digits[:, -1] &= 127
+    encoded: list[bytes] = digits.view("V6").ravel().tolist()
+    return encoded
 
 
 def _raw(fields: Struct, number: int, kinds: tuple[int, ...]) -> bytes:

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 
 from scalers.errors import DataError
 from scalers.parquet.annotations import Change
-from scalers.parquet.chunk import Chunk, Original, fetch
+from scalers.parquet.chunk import Copied, fetch, originals
+from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import parse_file
 from scalers.parquet.pages import has_checksum
 from scalers.parquet.repage import Stored, repage
@@ -57,25 +58,19 @@ def exercise(data):
         if Stored.of(column)
     )[:1]
     revision, splicer = Revision.of(footer, changes), Splicer(len, read)
-    for group in footer.groups:
+    for group, sources in zip(footer.groups, originals(footer), strict=True):
+        if sources:
+            excerpt = Excerpt([Piece(footer, [group])], list(columns.values()))
+            excerpt.join([read(spans) for spans in excerpt.spans])
         chunks = []
         for leaf in revision.leaves:
-            raw = group.chunks[leaf if isinstance(leaf, int) else columns[leaf.source].leaves[0]]
-            [body] = fetch(footer, [raw], read)
+            source = sources[leaf if isinstance(leaf, int) else columns[leaf.source].leaves[0]]
+            [body] = fetch(footer, [source], read)
             has_checksum(body[:24])
-            chunk = Chunk.of(footer, raw, body)
+            chunk = Copied(source, [body], len(body), read)
             if not isinstance(leaf, int):
-                chunk = (
-                    repage(
-                        Original.of(raw),
-                        body,
-                        Stored.of(columns[leaf.source]),
-                        "x",
-                        "float64",
-                        lambda x: x.astype(float),
-                    )
-                    or chunk
-                )
+                stored = Stored.of(columns[leaf.source])
+                chunk = repage(source, body, stored, "x", "float64", lambda x: x.astype(float)) or chunk
             chunks.append(chunk)
         splicer.add_group(revision.group_fields(group.fields), group.rows, chunks)
     splicer.finish(revision.file_fields(footer, {}))

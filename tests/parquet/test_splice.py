@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import scalers
 from scalers.engine import rewrite
-from scalers.parquet import pages, thrift
-from scalers.parquet.chunk import Chunk, Original
+from scalers.parquet import pages, shapes, thrift
+from scalers.parquet.chunk import Copied, originals
 from scalers.parquet.footer import parse_file
 from scalers.parquet.splice import Splicer
 from tests.fuzz.footers import sample
@@ -109,14 +109,17 @@ def assert_pages_come_back(chunk, values):
 @given(st.dictionaries(st.integers(20, 40), st.just(thrift.binary(b"new")), min_size=1))
 def test_fields_from_a_later_format_change_nothing_and_are_kept(unknown):
     data = sample(store_schema=False)
-    raw = (footer := parse_file(data)).groups[0].chunks[0]
-    chunk = Chunk.of(footer, raw)
-    later = thrift.write_struct(chunk.fields | {3: thrift.struct(chunk.meta | unknown)} | unknown)
-    assert Original.of((later, *raw[1:]))[:-1] == Original.of(raw)[:-1]
-    splicer = Splicer((parts := []).append, None)
-    splicer.add_group(
-        {}, 3, [Chunk.of(footer, (later, *raw[1:]), data[chunk.start : chunk.start + chunk.size])]
+    [[usual, *_]] = originals(parse_file(data))
+    fields, _ = thrift.read_struct(usual.entry[0])
+    later = fields | {3: thrift.struct(thrift.get_struct(fields, 3) | unknown)} | unknown
+    [_, entry, _], _ = shapes.match_chunks(thrift.structs([fields, later, fields])[1], 0)
+    odd, names = (
+        usual._replace(entry=entry),
+        ("encodings", "codec", "values", "raw_size", "size", "data_page"),
     )
+    assert (odd.nulls, *entry.group(*names)) == (1, *usual.entry.group(*names))
+    splicer = Splicer((parts := []).append, None)
+    splicer.add_group({}, 3, [Copied(odd, [data[odd.start : odd.start + odd.size]], odd.size, None)])
     splicer.finish({})
     assert b"".join(parts).count(b"new") == 2 * len(unknown)
 
@@ -127,18 +130,22 @@ def test_footers_and_page_headers_come_back_as_they_were(tmp_path_factory, kind,
         tmp_path_factory.mktemp("copy") / "in.parquet", column_of(kind, True, 0), **options
     ).read_bytes()
     footer, theirs, parts = parse_file(data), pq.read_metadata(pa.BufferReader(data)), []
-    splicer = Splicer(parts.append, lambda ranges: [data[start : start + size] for start, size in ranges])
+
+    def ranges(spans):
+        return [data[start : start + size] for start, size in spans]
+
+    splicer = Splicer(parts.append, ranges)
     for number, group in enumerate(footer.groups):
         chunks = []
-        for leaf, raw in enumerate(group.chunks):
-            meta, (start, size) = theirs.row_group(number).column(leaf), footer.span(raw)
+        for leaf, raw in enumerate(originals(footer)[number]):
+            meta, start, size = theirs.row_group(number).column(leaf), raw.start, raw.size
             assert (start, size) == (
                 meta.dictionary_page_offset or meta.data_page_offset,
                 meta.total_compressed_size,
             )
             body = data[start : start + size]
             assert_pages_come_back(body, meta.num_values)
-            chunks.append(Chunk.of(footer, raw, body))
+            chunks.append(Copied(raw, [body], size, ranges))
         splicer.add_group(group.fields, group.rows, chunks)
     splicer.finish(footer.fields)
     assert b"".join(parts) == data

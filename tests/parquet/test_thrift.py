@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,6 +52,12 @@ def test_a_struct_comes_back_as_it_was_written(fields, after):
 @given(longs)
 def test_numbers_come_back(number):
     assert thrift.get_int({1: thrift.i64(number)}, 1) == number
+
+
+@given(st.lists(longs), st.lists(st.integers(0, 2**41 - 1)))
+def test_many_numbers_at_once_are_those_of_one_at_a_time(numbers, offsets):
+    assert thrift.unzigzag_all([*map(thrift.zigzag, numbers)]).tolist() == numbers
+    assert [*map(thrift.unzigzag, thrift.zigzag_all(np.array(offsets, np.int64)))] == offsets
 
 
 @given(structs, st.data())
