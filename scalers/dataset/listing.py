@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from scalers.dataset import delta
@@ -103,6 +104,7 @@ def list_folder(
     pruned: list[str] = []
     level = [store.root]
 
+    @cache
     def keys_of(folder: str) -> Keys:
         return keys_in((mirrored or store).root + folder[len(store.root) :])
 
@@ -128,10 +130,11 @@ def list_folder(
                     below.append(folder)
         level = below
     data, hidden = [], []
+    shown = cache(is_visible)
     for file in sorted(found):
-        relative = store.relative(file.path)
-        if is_visible(relative):
-            data.append(DataFile(store, file, relative, keys_of(parent(file.path))))
+        relative, (folder, _, name) = store.relative(file.path), file.path.rpartition("/")
+        if shown(relative.removesuffix(name)) and not is_hidden(name, False):
+            data.append(DataFile(store, file, relative, keys_of(folder)))
         else:
             _refuse_table_folder(store, file.path)
             hidden.append(file)

@@ -17,7 +17,7 @@ from scalers.parquet.format import MAGIC
 from scalers.parquet.pages import has_checksum
 from scalers.parquet.schema import Column
 from scalers.parquet.thrift import Damaged
-from scalers.threads import overlap
+from scalers.threads import one_at_a_time, overlap
 
 _SMALLEST_TAIL = 8 << 10
 _LARGEST_TAIL = 256 << 10
@@ -35,13 +35,12 @@ class ParquetFile:
     def __init__(self, store: Store, file: File, tail: int | None = None) -> None:
         self.store, self.file = store, file
         tail = min(file.size, tail or max(_SMALLEST_TAIL, min(file.size // 64, _LARGEST_TAIL)))
-        self._kept_from, self._kept = file.size, b""
         with self:
-            [self._kept] = self.read([(file.size - tail, tail)])
+            [self._kept] = self._fetch([(file.size - tail, tail)])
             self._kept_from = file.size - tail
             size = footer_size(self._kept, file.size)
             if size > tail:
-                self._kept = self.read([(file.size - size, size - tail)])[0] + self._kept
+                self._kept = self._fetch([(file.size - size, size - tail)])[0] + self._kept
                 self._kept_from = file.size - size
             self.footer = Footer(self._kept[-size:-TRAILER], file.size - size)
 
@@ -49,7 +48,7 @@ class ParquetFile:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if not isinstance(error, Damaged | Changed | DataError):
+        if not error or not isinstance(error, Damaged | Changed | DataError):
             return
         if isinstance(error, Changed) or self.store.stat(self.file.path) != self.file:
             raise DataError(
@@ -76,22 +75,19 @@ class ParquetFile:
 
     def read(self, ranges: Sequence[Span]) -> list[bytes]:
         """The bytes of each (start, size), up to the end of the file."""
-        found: list[bytes] = []
         far, end = [], self.file.size
         for start, size in ranges:
             if not 0 <= start <= end or size < 0:
                 raise Damaged("an offset lies outside the file")
-            if (kept := start - self._kept_from) < 0:
-                far.append((len(found), (start, min(size, end - start))))
-            found.append(self._kept[kept : kept + size] if kept >= 0 else b"")
-        if far:
-            for (at, (_, size)), data in zip(
-                far, self.store.read(self.file, [span for _, span in far]), strict=True
-            ):
-                if len(data) != size:
-                    raise Changed
-                found[at] = data
-        return found
+            if start < self._kept_from:
+                far.append((start, min(size, end - start)))
+        if len(far) == len(ranges):
+            return self._fetch(far)
+        fetched = iter(self._fetch(far))
+        return [
+            next(fetched) if (at := start - self._kept_from) < 0 else self._kept[at : at + size]
+            for start, size in ranges
+        ]
 
     def decode(self, groups: Sequence[Group], names: Sequence[str]) -> list[pl.Series]:
         columns = [self.footer.schema.columns[name] for name in names]
@@ -109,6 +105,13 @@ class ParquetFile:
         if self._kept_from:
             self.verify()
 
+    def _fetch(self, ranges: list[Span]) -> list[bytes]:
+        found = self.store.read(self.file, ranges) if ranges else []
+        for data, (_, size) in zip(found, ranges, strict=True):
+            if len(data) != size:
+                raise Changed
+        return found
+
 
 class Part(NamedTuple):
     """Consecutive row groups of a file."""
@@ -119,7 +122,9 @@ class Part(NamedTuple):
 
     @property
     def row_groups(self) -> list[Group]:
-        return self.source.footer.groups[self.groups.start : self.groups.stop]
+        return [
+            group for group in self.source.footer.groups[self.groups.start : self.groups.stop] if group.rows
+        ]
 
 
 def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.DataFrame, int]:
@@ -143,7 +148,9 @@ def _decode(sources: Sequence[ParquetFile], excerpt: Excerpt, columns: Sequence[
         with sources[at]:
             return sources[at].read(excerpt.spans[at])
 
-    fetched = list(overlap(fetch, range(len(sources)), not all(source.store.is_local for source in sources)))
+    remote = not all(source.store.is_local for source in sources)
+    with one_at_a_time(not remote and len(sources) > 1):
+        fetched = list(overlap(fetch, range(len(sources)), remote))
     plain = not any(
         source.footer.understates_sizes or has_checksum(spans[0][:_PAGE_HEADER_START])
         for source, spans in zip(sources, fetched, strict=True)

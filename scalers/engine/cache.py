@@ -65,7 +65,16 @@ def _key(request: Request, share: Share) -> str:
     conditions = sorted(condition.sql for condition in request.where.on_rows(keys)) if request.where else []
     files = [(file.url, file.file.identity, file.keys) for file in share.files]
     versions = (_VERSION, scalers.__version__, pl.__version__, np.__version__)
-    described = (versions, request.picks, request.weight, conditions, files, share.number, share.of)
+    described = (
+        versions,
+        request.picks,
+        request.ranks_only,
+        request.weight,
+        conditions,
+        files,
+        share.number,
+        share.of,
+    )
     return hashlib.sha256(ascii(described).encode()).hexdigest()[:40]
 
 

@@ -67,7 +67,7 @@ def check(
         Pick(tuple(name for name in fitted.columns if (name in summarised) == kept), (), (Need(RAW, kept),))
         for kept in (False, True)
     ]
-    request = Request(tuple(picks), fitted.training.weight, parse_where(where), lenient=True)
+    request = Request(tuple(picks), fitted.training.weight, parse_where(where), lenient=True, ranks_only=True)
 
     notices, sources = Notices(), None
     if is_paths(source):

@@ -91,7 +91,7 @@ def gather(rows: Rows, request: Request, place: str) -> Gathered:
     if not count:
         return Gathered(rows=selected)
     keys = {name: control[name] if kept is None else control[name].filter(kept) for name in request.keys}
-    batch = Batch(count, plan.wanted, keys, weights, widths)
+    batch = Batch(count, plan.wanted, keys, weights, widths, request.ranks_only)
 
     def measure(names: list[str], frame: pl.DataFrame) -> list[tuple[View, Found]]:
         if not (wanted := [at for at, name in enumerate(names) if name in plan.wanted[RAW]]):

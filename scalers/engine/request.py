@@ -31,6 +31,7 @@ class Request(NamedTuple):
     weight: str | None = None
     where: "Where | None" = None
     lenient: bool = False
+    ranks_only: bool = False
 
     @staticmethod
     def of(
@@ -39,7 +40,8 @@ class Request(NamedTuple):
         picks = (
             Pick(step.columns, step.exclude, tuple(step.needs(distributions)), step.domain) for step in steps
         )
-        return Request(tuple(picks), weight, where)
+        ranks_only = all(step.needs_summary and step.fill != "mean" for step in steps)
+        return Request(tuple(picks), weight, where, ranks_only=ranks_only)
 
     @property
     def needs(self) -> list[Need]:

@@ -1,6 +1,8 @@
 """A fit task: read a share of the files in batches, and return only their statistics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,9 +14,13 @@ from scalers.engine.gather import BATCH_ROWS, Gathered, gather
 from scalers.engine.plan import Share, batches
 from scalers.engine.request import Layout, Request
 from scalers.errors import DataError
+from scalers.parquet.footer import Group
 from scalers.parquet.thrift import unzigzag
 from scalers.stats.table import fold
 from scalers.threads import one_at_a_time, overlap
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # In the size of a batch, this many values of a list column count as one row.
 _VALUES_PER_ROW = 16
@@ -36,7 +42,7 @@ class FileRows:
     def width(self, name: str) -> int:
         leaf = self._columns[name].leaves[0]
         return -(
-            -sum(unzigzag(group.chunks[leaf]["values"]) for part in self.parts for group in part.row_groups)
+            -sum(unzigzag(group.chunks[leaf].values) for part in self.parts for group in part.row_groups)
             // self.count
         )
 
@@ -66,9 +72,13 @@ class FileRows:
 
 
 def open_files(files: Sequence[DataFile]) -> list[_Opened]:
+    return _each(lambda file: (file, ParquetFile(file.store, file.file)), files, files)
+
+
+def _each(function: Callable[[T], R], items: Sequence[T], files: Sequence[DataFile]) -> list[R]:
     remote = not all(file.store.is_local for file in files)
     with one_at_a_time(not remote):
-        return list(overlap(lambda file: (file, ParquetFile(file.store, file.file)), files, remote))
+        return list(overlap(function, items, remote))
 
 
 def scan_footers(_: None, share: Share, token: Token) -> Gathered:
@@ -87,8 +97,7 @@ def scan(request: Request, share: Share, token: Token) -> Gathered:
                 yield _gather(layout, pieces, request)
 
     gathered = fold(parts(), Gathered.merge, request.fan_in)
-    for _ in overlap(lambda item: item[1].verify(), opened, not share.files[0].store.is_local):
-        pass
+    _each(lambda item: item[1].verify(), opened, share.files)
     return Gathered.merge([*(_counted(share, layout, run) for layout, run in runs), gathered])
 
 
@@ -126,39 +135,24 @@ def _counted(share: Share, layout: Layout, run: list[_Opened]) -> Gathered:
     )
 
 
-def _groups(source: ParquetFile, share: Share) -> list[int]:
-    """The share's row groups that hold rows."""
-    groups = source.footer.groups
-    return [
-        at
-        for at in range(len(groups) * share.number // share.of, len(groups) * (share.number + 1) // share.of)
-        if groups[at].rows
-    ]
-
-
 def _batches(run: list[_Opened], share: Share) -> Iterator[list[tuple[DataFile, Part]]]:
     """Several whole files, or some row groups of one."""
     nested = run[0][1].footer.schema.nested_leaves
-    pieces: list[tuple[DataFile, Part, int]] = []
-    for file, source in run:
-        groups = source.footer.groups
-        bulk = {
-            at: max(
-                [
-                    groups[at].rows,
-                    *(unzigzag(groups[at].chunks[leaf]["values"]) // _VALUES_PER_ROW for leaf in nested),
-                ]
-            )
-            for at in _groups(source, share)
-        }
-        for some in batches(bulk, bulk.__getitem__, BATCH_ROWS, len(bulk)):
-            part = Part(source, range(some[0], some[-1] + 1), sum(groups[at].rows for at in some))
-            pieces.append(
-                (
-                    file,
-                    part,
-                    sum(map(bulk.__getitem__, some)) if part.rows == source.footer.rows else BATCH_ROWS + 1,
-                )
-            )
-    for batch in batches(pieces, lambda piece: piece[2], BATCH_ROWS, len(pieces)):
+
+    def bulk(group: Group) -> int:
+        return max([group.rows, *(unzigzag(group.chunks[leaf].values) // _VALUES_PER_ROW for leaf in nested)])
+
+    def pieces() -> Iterator[tuple[DataFile, Part, int]]:
+        for file, source in run:
+            groups, rows = source.footer.groups, source.footer.rows
+            if share.of == 1 and 0 < (whole := sum(map(bulk, groups)) if nested else rows) <= BATCH_ROWS:
+                yield from [(file, Part(source, range(len(groups)), rows), whole)] * bool(rows)
+                continue
+            ours = range(len(groups) * share.number // share.of, len(groups) * (share.number + 1) // share.of)
+            sizes = {at: bulk(groups[at]) for at in ours if groups[at].rows}
+            for some in batches(sizes, sizes.__getitem__, BATCH_ROWS, len(sizes)):
+                part = Part(source, range(some[0], some[-1] + 1), sum(groups[at].rows for at in some))
+                yield file, part, BATCH_ROWS + 1  # so that it stands alone
+
+    for batch in batches(pieces(), itemgetter(2), BATCH_ROWS, len(run)):
         yield [(file, part) for file, part, _ in batch]

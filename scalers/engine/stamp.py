@@ -46,7 +46,7 @@ def read_stamp(footer: Footer) -> Stamp | None:
         if stamp.version > VERSION:
             raise DataError("a newer version of scalers wrote it", "upgrade scalers")
         if stamp.digest == digest(
-            footer.rows, (unzigzag(chunk["size"]) for group in footer.groups for chunk in group.chunks)
+            footer.rows, (unzigzag(chunk.size) for group in footer.groups for chunk in group.chunks)
         ):
             return stamp
     return None

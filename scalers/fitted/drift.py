@@ -172,7 +172,7 @@ def _divergence(share: float, expected: float) -> float:
 def _kolmogorov_smirnov(a: Summary, b: Summary) -> float:
     gaps = []
     for one, other in ((a, b), (b, a)):
-        below, upto, _ = other.counts(one.values)
+        below, upto = other.counts(one.values)
         total, other_total = float(one.upto[-1]), float(other.upto[-1])
         gaps += [
             np.abs(mine.astype(np.float64) / total - theirs / other_total).max()

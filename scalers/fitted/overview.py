@@ -53,7 +53,7 @@ def histogram_edges(summaries: Sequence[Summary], bins: int) -> Array:
 
 def histogram(summary: Summary, edges: Array) -> Array:
     """The share of the rows in each bin. Rows beyond the edges are in none."""
-    below, upto, _ = summary.counts(edges)
+    below, upto = summary.counts(edges)
     return np.asarray(np.diff(np.append(below[:-1], upto[-1])) / summary.upto[-1])
 
 

@@ -1,8 +1,10 @@
 """Column chunks: where they lie in a source file, and what is written for them in another."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,7 +20,7 @@ from scalers.parquet.format import (
     PageLocation,
 )
 from scalers.parquet.pages import Buffer, read_pages
-from scalers.parquet.shapes import NULL_COUNT, Entry, as_written
+from scalers.parquet.shapes import NULL_COUNT, Entry
 from scalers.parquet.thrift import Damaged, Struct, get_int, unzigzag, zigzag
 from scalers.stats.ragged import Array
 
@@ -59,7 +61,9 @@ class Extents(NamedTuple):
     @staticmethod
     def of(entries: Sequence[Entry], data_end: Array | int) -> "Extents":
         names = ("values", "size", "data_page", "dictionary_page")
-        numbers = thrift.unzigzag_all([entry[name] or b"" for name in names for entry in entries])
+        numbers = thrift.unzigzag_all(
+            [raw or b"" for name in names for raw in map(attrgetter(name), entries)]
+        )
         values, sizes, data, dictionary = numbers.reshape(len(names), -1)
         # Either page offset may be 0 for "not there".
         starts = np.where((dictionary > 0) & ((data <= 0) | (dictionary <= data)), dictionary, data)
@@ -70,42 +74,44 @@ class Extents(NamedTuple):
 
 
 class Original(NamedTuple):
-    """A chunk of a source file."""
+    """A chunk of a source file: its ColumnChunk, also as matched by `shapes.CHUNK`, and its extent."""
 
-    entry: Entry
+    written: bytes
+    details: re.Match[bytes]
     values: int
     start: int
     size: int
 
     @property
     def codec(self) -> int:
-        return unzigzag(self.entry["codec"])
+        return unzigzag(self.details["codec"])
 
     @property
     def raw_size(self) -> int:
-        return unzigzag(self.entry["raw_size"])
+        return unzigzag(self.details["raw_size"])
 
     @property
     def is_indexed(self) -> bool:
-        return bool(self.entry["offset_index"])
+        return bool(self.details["offset_index"])
 
     @property
     def nulls(self) -> int | None:
-        found = NULL_COUNT.match(self.entry["statistics"] or b"")
+        found = NULL_COUNT.match(self.details["statistics"] or b"")
         return unzigzag(found[1]) if found else None
 
 
 def originals(footer: Footer) -> list[list[Original]]:
     """The chunks of each row group."""
     entries = [entry for group in footer.groups for entry in group.chunks]
-    chunks = map(Original, entries, *(each.tolist() for each in Extents.of(entries, footer.data_end)))
+    extents = (each.tolist() for each in Extents.of(entries, footer.data_end))
+    chunks = map(Original, (entry.written for entry in entries), map(Entry.details, entries), *extents)
     return [list(islice(chunks, len(group.chunks))) for group in footer.groups]
 
 
 def fetch(footer: Footer, chunks: Sequence[Original], read: ReadRanges) -> list[bytes]:
     """The bytes of each chunk."""
     if not footer.understates_sizes:
-        return read([chunk[2:] for chunk in chunks])
+        return read([(chunk.start, chunk.size) for chunk in chunks])
     generous = read([(chunk.start, chunk.size + LARGEST_DICTIONARY_HEADER) for chunk in chunks])
     return [
         data[: max((page.end for page in read_pages(data, chunk.values)), default=chunk.size)]
@@ -142,7 +148,7 @@ class Copied:
             return end
 
         skippers = {(ColumnChunk.META_DATA, thrift.STRUCT): read_meta}
-        self._fields, _ = thrift.read_struct(as_written(source.entry), 0, skippers)
+        self._fields, _ = thrift.read_struct(source.written, 0, skippers)
         self.sides: dict[Side, Span] = {}
         for side in SIDES:
             holder = self._holder(side)
@@ -188,7 +194,7 @@ class Made:
     raw_size: int
     pages: Sequence[tuple[int, int, int]]
     indexed: bool
-    like: Entry
+    like: re.Match[bytes]
     physical: int
     path: bytes
     codec: int

@@ -61,7 +61,7 @@ class Excerpt:
     def join(self, fetched: Sequence[Sequence[bytes]]) -> bytes:
         """The file. A chunk's first page is declared a data page, which readers know may not be so."""
         entries = [
-            b"\x26\0\x1c%b\x16%b\x26%b\0\0" % (entry["head"], size, start)
+            b"\x26\0\x1c%b\x16%b\x26%b\0\0" % (entry.head, size, start)
             for entry, size, start in zip(
                 self._entries, thrift.zigzag_all(self._sizes), thrift.zigzag_all(self._starts), strict=True
             )

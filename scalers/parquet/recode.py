@@ -74,7 +74,7 @@ def encode(columns: Sequence[Rewritten]) -> list[Made]:
             encoded.raw_size,
             _pages(file, encoded),
             source.is_indexed and encoded.is_indexed,
-            encoded.entry,
+            encoded.details,
             FLOAT_TYPES[change.dtype],
             thrift.texts(change.name, *["list", "element"] * change.vector)[1],
             encoded.codec,
@@ -89,7 +89,7 @@ def encode(columns: Sequence[Rewritten]) -> list[Made]:
 def _pages(file: memoryview, chunk: Original) -> list[tuple[int, int, int]]:
     if not chunk.is_indexed:
         return []
-    start, size = map(unzigzag, chunk.entry.group("offset_index", "offset_index_size"))
+    start, size = map(unzigzag, chunk.details.group("offset_index", "offset_index_size"))
     index, _ = thrift.read_struct(bytes(file[start : start + size]))
     return [
         (

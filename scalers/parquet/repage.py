@@ -132,7 +132,7 @@ def repage(
         raw_total,
         locations,
         source.is_indexed,
-        source.entry,
+        source.details,
         FLOAT_TYPES[dtype],
         path,
         codec,

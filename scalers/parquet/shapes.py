@@ -9,16 +9,18 @@ c struct). `(?:X|)` means the same as `X?`, and runs faster.
 
 import re
 from collections.abc import Iterable
-from itertools import islice
-from typing import Any, TypeAlias
+from itertools import islice, starmap
+from operator import methodcaller
+from typing import Any
+
+import msgspec
 
 from scalers.errors import DataError
 from scalers.parquet import thrift
 from scalers.parquet.format import ColumnChunk, ColumnMetaData, PageHeader, Statistics
 from scalers.parquet.thrift import Damaged, Struct
 
-# A ColumnChunk, as matched by `CHUNK`. Its numbers are still encoded: most are never looked at.
-Entry: TypeAlias = re.Match[bytes]
+_AT_ONCE = 256  # too few matches to set off the garbage collector
 
 _PARTS = {
     "STATISTICS": r"""(?:BOUNDBOUND|) (?:INTEGER|) (?:INTEGER|)
@@ -70,6 +72,23 @@ UNCHECKED_PAGE = _compile(r"\x15NUM \x15NUM \x15NUM [\x2c\x4c\x5c]")
 NULL_COUNT = _compile(r"(?:\x18TEXT\x18TEXT\x16|\x36)(NUM)")
 
 
+class Entry(msgspec.Struct, gc=False):
+    """A ColumnChunk's bytes, and the groups of `CHUNK` that reading needs. Numbers are still encoded."""
+
+    written: bytes
+    head: bytes
+    values: bytes
+    size: bytes
+    data_page: bytes
+    dictionary_page: bytes | None
+
+    def details(self) -> re.Match[bytes]:
+        return CHUNK.match(self.written) or _cut_down_chunk(self.written, 0)[0]
+
+
+_entry_fields = methodcaller("group", 0, *(CHUNK.groupindex[name] for name in Entry.__struct_fields__[1:]))
+
+
 def match_chunks(data: bytes, at: int) -> tuple[list[Entry], int]:
     """A list of ColumnChunks, and where it ends."""
     count, _, at = thrift.read_list_header(data, at)
@@ -77,21 +96,18 @@ def match_chunks(data: bytes, at: int) -> tuple[list[Entry], int]:
     pattern: Any = CHUNK
     while len(entries) < count:
         # A scanner matches again where it left off, with no Python in between.
-        if usual := list(islice(iter(pattern.scanner(data, at).match, None), count - len(entries))):
-            entries += usual
+        scanned = islice(iter(pattern.scanner(data, at).match, None), min(count - len(entries), _AT_ONCE))
+        if usual := list(scanned):
+            entries += starmap(Entry, map(_entry_fields, usual))
             at = usual[-1].end()
         else:
-            entry, at = _cut_down_chunk(data, at)
-            entries.append(entry)
+            found, end = _cut_down_chunk(data, at)
+            entries.append(Entry(data[at:end], *_entry_fields(found)[1:]))
+            at = end
     return entries, at
 
 
-def as_written(entry: Entry) -> bytes:
-    """All of a ColumnChunk's bytes. One that was cut down stands first in its string, before them."""
-    return entry[0] if entry.start() else entry.string[entry.end() :]
-
-
-def _cut_down_chunk(data: bytes, at: int) -> tuple[Entry, int]:
+def _cut_down_chunk(data: bytes, at: int) -> tuple[re.Match[bytes], int]:
     fields, end = thrift.read_struct(data, at)
     if ColumnChunk.CRYPTO_METADATA in fields:
         raise encrypted()
@@ -116,7 +132,7 @@ def _cut_down_chunk(data: bytes, at: int) -> tuple[Entry, int]:
             ColumnChunk.OFFSET_INDEX_OFFSET: thrift.i64(0),
             ColumnChunk.OFFSET_INDEX_LENGTH: thrift.i32(0),
         }
-    return _matched(CHUNK, plain, "a column chunk's metadata", data[at:end]), end
+    return _matched(CHUNK, plain, "a column chunk's metadata"), end
 
 
 def match_page(data: bytes, at: int) -> tuple[re.Match[bytes], int]:
@@ -139,8 +155,7 @@ def _only(fields: Struct, numbers: Iterable[int]) -> Struct:
     return {number: fields[number] for number in numbers if number in fields}
 
 
-def _matched(pattern: re.Pattern[bytes], fields: Struct, what: str, after: bytes = b"") -> re.Match[bytes]:
-    written = thrift.write_struct(fields)
-    if match := pattern.fullmatch(written + after, 0, len(written)):
+def _matched(pattern: re.Pattern[bytes], fields: Struct, what: str) -> re.Match[bytes]:
+    if match := pattern.fullmatch(thrift.write_struct(fields)):
         return match
     raise Damaged(f"{what} lacks a field, or has one of the wrong type")

@@ -8,6 +8,7 @@ import polars as pl
 
 from scalers.stats import moments, values
 from scalers.stats.groups import Groups
+from scalers.stats.moments import Finite
 from scalers.stats.ragged import Array
 from scalers.stats.summary import Summary
 from scalers.stats.table import SUMMARY_POINTS, Feature, Statistics, Table, View, refuse_too_many
@@ -30,7 +31,11 @@ class Found:
 
 
 class Batch:
-    """Rows that share their groups and weights. `measure` takes blocks; `assemble` joins them."""
+    """Rows that share their groups and weights. `measure` takes blocks; `assemble` joins them.
+
+    With `ranks_only`, no parameter rests on the last bits of a summarised column's moments, so they
+    are taken while it is in cache to be sorted.
+    """
 
     def __init__(
         self,
@@ -39,10 +44,11 @@ class Batch:
         keys: Mapping[str, pl.Series],
         weights: Array | None,
         widths: Mapping[str, int],
+        ranks_only: bool,
     ) -> None:
         # Groups come first, since their moments add up to those of the whole for next to nothing.
         self.wanted = dict(sorted(wanted.items(), key=lambda item: not item[0].by))
-        self.rows = rows
+        self.rows, self.ranks_only = rows, ranks_only
         self.groups = {
             by: Groups.of([keys[name] for name in by], rows) for by in {view.by for view in wanted}
         }
@@ -100,18 +106,20 @@ class Batch:
             by_group = [known[view, i] for i in chosen]
             found.moments[:, :, 0] = np.hstack([moments.combine(m[:, :, None]) for m in by_group])
             done[:] = True
-        elif view == View() and weights is None:
+        elif view == View() and weights is None and not (self.ranks_only and all(summarised.values())):
             some = frame if len(chosen) == frame.width else frame[:, chosen]
             found.moments[:, :, 0], done = moments.of_frame(some)
 
         def finish(at: int) -> Summary | None:
-            x = values.numbers(frame.to_series(chosen[at]))
-            for function in view.through:
-                x = getattr(np, function)(x, dtype=np.float64)
-            column = moments.finite(groups.arrange(x), groups.offsets, weights)
+            column = self._finite(view, frame.to_series(chosen[at]))
+            summary = (
+                Summary.of(column, self.budgets[view]) if summarised[found.features[at].column] else None
+            )
             if not done[at]:
-                found.moments[:, at] = moments.of_groups(column)
-            return Summary.of(column, self.budgets[view]) if summarised[found.features[at].column] else None
+                found.moments[:, at] = moments.of_groups(
+                    summary.shortened(column) if summary and self.ranks_only else column
+                )
+            return summary
 
         rest = [at for at, f in enumerate(found.features) if summarised[f.column] or not done[at]]
         for at, summary in zip(rest, spread(finish, rest, self.rows >= _WORTH_THREADS), strict=True):
@@ -120,6 +128,16 @@ class Batch:
         if view.by:
             known.update({(view.whole, i): found.moments[:, at] for at, i in enumerate(chosen)})
         return found
+
+    def _finite(self, view: View, series: pl.Series) -> Finite:
+        groups, weights = self.groups[view.by], self.weights[view.by]
+        unplaced = not view.by and weights is None
+        x = values.numbers(series.drop_nulls() if unplaced and series.has_nulls() else series)
+        for function in view.through:
+            x = getattr(np, function)(x, dtype=np.float64)
+        return moments.finite(
+            groups.arrange(x), np.array([0, len(x)]) if unplaced else groups.offsets, weights
+        )
 
 
 def _as_features(names: Sequence[str], block: pl.DataFrame) -> Iterator[tuple[list[Feature], pl.DataFrame]]:

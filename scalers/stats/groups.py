@@ -22,51 +22,48 @@ class Groups:
 
     keys: pl.DataFrame
     ids: Array | None
-    rows: int
+    offsets: Array
 
     @staticmethod
     def of(columns: Sequence[pl.Series], rows: int) -> "Groups":
         if not columns:
-            return Groups(NO_KEYS, None, rows)
+            return Groups(NO_KEYS, None, np.array([0, rows]))
         keys = key_frame(columns)
         if keys.dtypes == [pl.Int64] and not keys[:, 0].has_nulls():
             numbers = keys[:, 0].to_numpy()
             low = int(numbers.min())
             if int(numbers.max()) - low < rows:  # dense integers need no hashing
-                numbers = numbers - low
-                present = np.bincount(numbers) > 0
-                ranks = (present.cumsum() - 1).astype(np.min_scalar_type(np.count_nonzero(present)))
-                return Groups(
-                    key_frame([pl.Series(np.flatnonzero(present) + low)]), ranks.take(numbers), rows
-                )
+                numbers = numbers - low if low else numbers
+                present = np.flatnonzero(sizes := np.bincount(numbers))
+                ranks = ((sizes > 0).cumsum() - 1).astype(np.min_scalar_type(len(present)))
+                ids = numbers.astype(ranks.dtype) if len(present) == len(sizes) else ranks.take(numbers)
+                return Groups(key_frame([pl.Series(present + low)]), ids, offsets_of(sizes[present]))
         distinct = keys.unique().sort(keys.columns)
         ids = _rows_in(distinct.with_row_index("row"), keys)
-        return Groups(distinct, ids.astype(np.min_scalar_type(distinct.height)), rows)
+        return Groups(distinct, ids.astype(np.min_scalar_type(distinct.height)), offsets_of(np.bincount(ids)))
 
     @property
     def count(self) -> int:
         return max(self.keys.height, 1)
 
-    @cached_property
-    def offsets(self) -> Array:
-        return offsets_of(
-            np.array([self.rows]) if self.ids is None else np.bincount(self.ids, minlength=self.count)
-        )
-
     def arrange(self, values: Array) -> Array:
         """The values group after group."""
-        return values if self.ids is None else values.take(self._order, mode="wrap")
+        if self.ids is None:
+            return values
+        arranged = np.empty_like(values)
+        arranged[self._places] = values  # twice as fast as gathering, which waits for each read
+        return arranged
 
     @cached_property
-    def _order(self) -> Array:
+    def _places(self) -> Array:
         assert self.ids is not None
         # NumPy sorts 16 bits by radix, so wider ids are sorted a half at a time.
-        order = self.ids.astype(np.uint16).argsort(kind="stable")
-        return (
-            order
-            if self.ids.itemsize <= 2
-            else order[(self.ids[order] >> 16).astype(np.uint16).argsort(kind="stable")]
-        )
+        order = self.ids.astype(np.uint16, copy=False).argsort(kind="stable")
+        if self.ids.itemsize > 2:
+            order = order[(self.ids[order] >> 16).astype(np.uint16).argsort(kind="stable")]
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        return places
 
 
 def key_frame(columns: Sequence[pl.Series]) -> pl.DataFrame:

@@ -115,7 +115,7 @@ def finite(values: Array, offsets: Array, weights: Array | None) -> Finite:
     counted = np.bincount(group, None if weights is None else weights[infinite], len(offsets) - 1)
     kept = np.flatnonzero(keep)
     weights = None if weights is None else weights.take(kept)
-    return Finite(values.take(kept), kept.searchsorted(offsets), weights, counted)
+    return Finite(values.take(kept, mode="wrap"), kept.searchsorted(offsets), weights, counted)
 
 
 def of_groups(column: Finite) -> Array:
@@ -137,8 +137,8 @@ def of_groups(column: Finite) -> Array:
         return np.asarray(np.add.reduceat(terms if weights is None else terms * weights, starts) / count)
 
     def around(pivot: Array) -> tuple[Array, Array]:
-        deviation = np.repeat(pivot, sizes)
-        shift = average(np.subtract(x, deviation, out=deviation))
+        pivots = np.repeat(pivot, sizes) if len(sizes) > 1 else None
+        shift = average(deviation := np.subtract(x, pivot if pivots is None else pivots, out=pivots))
         return shift, average(np.square(deviation, out=deviation)) - shift**2
 
     low = np.minimum.reduceat(x, starts).astype(np.float64)

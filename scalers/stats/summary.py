@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -49,6 +50,9 @@ class Summary:
         fresh = np.ones(len(values) + 1, bool)
         np.not_equal(values[1:], values[:-1], out=fresh[1:-1])
         fresh[offsets] = True
+        small, most = running is None and len(values) < _EXACT_IN_FLOAT32, min(budget, MOST_POINTS)
+        if len(offsets) == 2 and running is None and FEWEST_POINTS <= most < np.count_nonzero(fresh) - 1:
+            return _picked(values, fresh, most)._thin(budget, small)
         edges = np.arange(len(fresh)) if fresh.all() else np.flatnonzero(fresh)
         runs = edges.searchsorted(offsets)
         first, after = edges[:-1], edges[1:]
@@ -61,7 +65,6 @@ class Summary:
         else:
             below, upto = first, after
         distinct = values if len(first) == len(values) else values.take(first)
-        small = running is None and len(values) < _EXACT_IN_FLOAT32
         return Summary(runs, distinct, below, upto)._thin(budget, small)
 
     @staticmethod
@@ -117,17 +120,19 @@ class Summary:
         step = high - low
         return np.asarray(np.where(part < 0.5, low + step * part, high - step * (1 - part)))
 
-    def counts(self, x: Array, group: Array | int = 0) -> tuple[Array, Array, Array]:
-        """How many rows lie below `x` and up to it, and the last point that is not above it."""
-        at = ragged.search(self.values, self.offsets, group, x)
-        started, ended = at >= self.offsets[group], at + 1 >= self.offsets[group + 1]
-        low, high = self.values.take(at, mode="clip"), self.values.take(at + 1, mode="clip")
-        reached = self.upto.take(at, mode="clip").astype(np.float64)
-        between = self.below.take(at + 1, mode="clip") - reached
-        with np.errstate(all="ignore"):
-            part = np.nan_to_num((x - low) / (high - low), copy=False, posinf=0, neginf=0)
-        upto = (reached + between * np.where(ended | ~started, 0, part)) * started
-        return np.where(started & (x == low), self.below.take(at, mode="clip"), upto), upto, at
+    def counts(self, x: Array, group: Array | int = 0, at: Array | None = None) -> tuple[Array, Array]:
+        """How many rows lie below `x` and up to it. `at` has the last point that is not above it."""
+        at = ragged.search(self.values, self.offsets, group, x) if at is None else at
+        started = at >= self.offsets[group]
+        low, upto = self.values.take(at, mode="clip"), self.upto.take(at, mode="clip").astype(np.float64)
+        if (between := self._between()).any():
+            with np.errstate(all="ignore"):
+                part = (x - low) / (self.values.take(at + 1, mode="clip") - low)
+            upto += between.take(at, mode="clip") * np.fmin(np.fmax(part, 0), 1)
+        upto *= started
+        below, equal = upto.copy(), np.flatnonzero(started & (x == low))
+        below[equal] = self.below[at[equal]]
+        return below, upto
 
     def masses(self) -> Array:
         """The rows that each value stands for: its own, and half of those on either side of it."""
@@ -142,26 +147,36 @@ class Summary:
         widest = np.maximum.reduceat(self._between(), self.offsets[:-1][filled]) if filled.any() else 0
         return float(np.max(widest / self.upto[self.offsets[1:][filled] - 1], initial=0))
 
+    def shortened(self, column: Finite) -> Finite:
+        """The column that this summarises, as distinct values and their counts if those are far fewer."""
+        if column.weights is not None or 4 * len(self.values) > len(column.values) or self._between().any():
+            return column
+        return Finite(self.values, self.offsets, (self.upto - self.below).astype(np.float64), column.infinite)
+
     def _between(self) -> Array:
         # A group's first `below` is 0, so the step from one group to the next is negative.
-        return np.asarray(np.maximum(np.append(self.below[1:], 0.0) - self.upto, 0))
+        between = np.zeros(len(self.upto))
+        np.subtract(self.below[1:], self.upto[:-1], out=between[:-1], dtype=np.float64)
+        return np.asarray(np.maximum(between, 0, out=between))
 
     def _add(self, other: "Summary") -> "Summary":
         if not len(self.values) or not len(other.values):
             return self if len(self.values) else other
-        single = len(self.offsets) == 2
-        below, upto, _ = other.counts(self.values, 0 if single else ragged.owners(self.offsets))
-        group = ragged.owners(other.offsets)
-        their_below, their_upto, at = self.counts(other.values, 0 if single else group)
+        ours, group = (0 if len(self.offsets) == 2 else ragged.owners(each.offsets) for each in (self, other))
+        at = ragged.search(self.values, self.offsets, group, other.values)
         known = (at >= self.offsets[group]) & (self.values.take(at, mode="clip") == other.values)
+        their_below, their_upto = self.counts(other.values, group, at)
+        # Where their points stand among ours also says where ours stand among theirs.
+        passed = np.bincount(at + 1 - known, minlength=len(self.values) + 1)[:-1].cumsum()
+        below, upto = other.counts(self.values, ours, passed - 1)
         new = np.flatnonzero(~known)
-        ours = np.ones(len(self.values) + len(new), bool)
         slots = at[new] + 1 + np.arange(len(new))
-        ours[slots] = False
-        kept = np.flatnonzero(ours)
+        free = np.ones(len(self.values) + len(new), bool)
+        free[slots] = False
+        kept = np.flatnonzero(free)
 
         def interleave(mine: Array, theirs: Array) -> Array:
-            both = np.empty(len(ours))
+            both = np.empty(len(free))
             both[kept], both[slots] = mine, theirs[new]
             return both
 
@@ -177,8 +192,8 @@ class Summary:
         last = self.offsets[groups + 1, None] - 1
         if self.below.dtype.kind == "i":  # a batch not yet thinned, with no rows between its points
             ranks = ranks.astype(self.below.dtype)
-            if len(self.offsets) == 2 and self.upto[-1] == len(self.values):  # nor any ties
-                return np.asarray(np.minimum(ranks, last))
+            if (self.upto[last] == self.sizes[groups, None]).all():  # nor any ties
+                return np.asarray(np.minimum(self.offsets[groups, None] + ranks, last))
             return ragged.search(self.below, self.offsets, groups[:, None], ranks)
         at = ragged.search(self.below, self.offsets, groups[:, None], ranks)
         after = np.minimum(at + 1, last)
@@ -204,8 +219,29 @@ class Summary:
             kept = np.flatnonzero(keep)
             offsets = kept.searchsorted(offsets)
         counts = np.float32 if small else np.float64
-        values = self.values[kept].astype(np.float64)
+        values = self.values[kept].astype(np.float64, copy=False)
         return Summary(offsets, values, self.below[kept].astype(counts), self.upto[kept].astype(counts))
+
+
+def _picked(values: Array, fresh: Array, most: int) -> Summary:
+    """What `_thin` would keep of one sorted group, with no counting of the values that it would drop."""
+    below = _positions(len(values), most)
+    kept, upto = values.take(below), below + 1
+    if len(tied := np.flatnonzero(~(fresh.take(below) & fresh.take(upto)))):
+        below = below.copy()
+        once = np.append(True, kept[1:] != kept[:-1])
+        tied = tied[once[tied]]
+        below[tied], upto[tied] = (values.searchsorted(kept[tied], side) for side in ("left", "right"))
+        kept, below, upto = kept[once], below[once], upto[once]
+    return Summary(np.array([0, len(kept)]), kept, below, upto)
+
+
+@lru_cache(maxsize=8)
+def _positions(rows: int, most: int) -> Array:
+    ranks = _ranks(np.array([rows], np.float64), np.array([0]), most)[0].astype(np.intp)
+    marked = np.zeros(rows, bool)
+    marked[np.minimum(ranks, rows - 1)] = marked[[0, -1]] = True
+    return np.flatnonzero(marked)
 
 
 def _count_integers(column: Finite) -> Summary | None:

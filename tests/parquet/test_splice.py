@@ -110,14 +110,12 @@ def assert_pages_come_back(chunk, values):
 def test_fields_from_a_later_format_change_nothing_and_are_kept(unknown):
     data = sample(store_schema=False)
     [[usual, *_]] = originals(parse_file(data))
-    fields, _ = thrift.read_struct(usual.entry[0])
+    fields, _ = thrift.read_struct(usual.written)
     later = fields | {3: thrift.struct(thrift.get_struct(fields, 3) | unknown)} | unknown
     [_, entry, _], _ = shapes.match_chunks(thrift.structs([fields, later, fields])[1], 0)
-    odd, names = (
-        usual._replace(entry=entry),
-        ("encodings", "codec", "values", "raw_size", "size", "data_page"),
-    )
-    assert (odd.nulls, *entry.group(*names)) == (1, *usual.entry.group(*names))
+    odd = usual._replace(written=entry.written, details=entry.details())
+    names = ("encodings", "codec", "values", "raw_size", "size", "data_page", "dictionary_page")
+    assert (odd.nulls, *odd.details.group(*names)) == (1, *usual.details.group(*names))
     splicer = Splicer((parts := []).append, None)
     splicer.add_group({}, 3, [Copied(odd, [data[odd.start : odd.start + odd.size]], odd.size, None)])
     splicer.finish({})
