@@ -127,8 +127,8 @@ class Part(NamedTuple):
         ]
 
 
-def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.DataFrame, int]:
-    """Columns of parts that share a schema, named by position, and the size of their chunks.
+def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.DataFrame, list[int]]:
+    """Columns of parts that share a schema, named by position, and the size of each one's chunks.
 
     Only a part that stands alone may be less than a file. An error may name the first file in
     place of the one to blame.
@@ -136,11 +136,13 @@ def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.D
     sources = [part.source for part in parts]
     with sources[0]:
         excerpt = Excerpt([Piece(part.source.footer, part.row_groups) for part in parts], columns)
-        if excerpt.size > _WORTH_OPENING * len(parts) and all(source.suits_polars for source in sources):
+        if sum(excerpt.column_sizes) > _WORTH_OPENING * len(parts) and all(
+            source.suits_polars for source in sources
+        ):
             frame = decode.by_polars(_scan(parts, columns), excerpt.rows, columns)
             if frame is not None:
-                return frame, excerpt.size
-        return _decode(sources, excerpt, columns), excerpt.size
+                return frame, excerpt.column_sizes
+        return _decode(sources, excerpt, columns), excerpt.column_sizes
 
 
 def _decode(sources: Sequence[ParquetFile], excerpt: Excerpt, columns: Sequence[Column]) -> pl.DataFrame:

@@ -28,6 +28,7 @@ from scalers.threads import cores
 RETRIES = 2
 
 _LEAVE_CTRL_C_TO_THE_CLIENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+_CHEAP_TO_REPEAT = 1 << 20
 _IMPORT_SECONDS = 60.0
 _POLL_SECONDS = 0.1
 _WATCH_SECONDS = 1.0
@@ -40,38 +41,38 @@ class ClusterRunner(Runner):
         super().__init__(progress)
         self.client, self.timeout = client, timeout
 
-    def ask(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """A client's method, with a time limit. Most have none of their own."""
+    def ask(self, *questions: Callable[[], Any], limit: float | None = None) -> list[Any]:
+        """Call the client's methods at once, with a time limit, which most of them lack."""
 
-        async def call() -> Any:
-            return await method(*arguments, **options)
+        async def call() -> list[Any]:
+            return await asyncio.gather(*(question() for question in questions))
 
-        return self.client.sync(call, callback_timeout=options.pop("limit", self.timeout))
+        return list(self.client.sync(call, callback_timeout=limit or self.timeout))
 
-    def count_workers(self) -> int:
-        return len(self.ask(self.client.scheduler.ncores))
-
-    def wait_for_workers(self, wanted: int) -> None:
+    def wait_for_workers(self, wanted: int) -> dict[str, int]:
+        """Each worker's threads."""
         deadline = time.monotonic() + self.timeout
-        while (present := self.count_workers()) < wanted:
+        while len(threads := self.ask(self.client.scheduler.ncores)[0]) < wanted:
             if time.monotonic() > deadline:
                 raise ClusterError(
-                    f"the cluster has {present} of the {wanted} workers needed, after {self.timeout:g} s",
+                    f"the cluster has {len(threads)} of the {wanted} workers needed, after {self.timeout:g} s",
                     "start workers, or raise --wait-timeout",
                 )
             time.sleep(_POLL_SECONDS)
+        self.threads = sum(threads.values())
+        return dict(threads)
 
-    def check(self, samples: Sequence[DataFile]) -> None:
-        """Refuse a cluster that has other versions than the client, or cannot see the source."""
+    def check_versions(self) -> None:
         client, ours = self.client, worker.versions()
-        try:
-            found = {"the scheduler": self.ask(client.run_on_scheduler, worker.versions)}
-        except ImportError as error:
-            found = {"the scheduler": error}
-        found |= {
-            f"worker {name}": theirs
-            for name, theirs in self.ask(client.run, worker.versions, on_error="return").items()
-        }
+
+        async def on_scheduler() -> Any:
+            try:
+                return await client.run_on_scheduler(worker.versions)
+            except ImportError as error:
+                return error
+
+        scheduler, workers = self.ask(on_scheduler, lambda: client.run(worker.versions, on_error="return"))
+        found = {"the scheduler": scheduler, **{f"worker {name}": theirs for name, theirs in workers.items()}}
         for name, theirs in found.items():
             if theirs != ours and not isinstance(theirs, OSError):  # a worker may leave at any time
                 has = (
@@ -83,11 +84,15 @@ class ClusterRunner(Runner):
                     f"{name} {has}, but this client has {_listed(ours)}",
                     "install the same versions on the scheduler and on every worker",
                 )
-        self.ask(client.register_plugin, worker.Prepare())
-        threads = self.ask(client.scheduler.ncores)
+
+    def check_workers(self, samples: Sequence[DataFile], threads: dict[str, int]) -> None:
+        """Prepare the workers, and refuse those that cannot see the source."""
+        self.ask(lambda: self.client.register_plugin(worker.Prepare()))
         # As bytes, so that Polars is imported by the call and not while its message is read.
         files, limit = pickle.dumps(list(samples)), max(self.timeout, _IMPORT_SECONDS)
-        inspected = self.ask(client.run, worker.inspect_files, files, on_error="ignore", limit=limit)
+        [inspected] = self.ask(
+            lambda: self.client.run(worker.inspect_files, files, on_error="ignore"), limit=limit
+        )
         for name, (problem, polars_threads) in inspected.items():
             if problem:
                 raise ClusterError(
@@ -106,28 +111,35 @@ class ClusterRunner(Runner):
                     polars_threads,
                 )
 
+    def _repeats_shared(self, stage: Stage[Any, Any]) -> bool:
+        """Dask sends a few tasks, up to twice its threads, all to the worker that holds their input."""
+        return len(stage.items) <= 2 * self.threads and len(pickle.dumps(stage.shared)) < _CHEAP_TO_REPEAT
+
     def _execute(self, graph: Graph, stage: Stage[Any, Any]) -> Any:
         # Holding a leaf's own future would keep its statistics in memory to the end.
-        ticks = {(f"done-{graph.token.run}", number): leaf for number, leaf in enumerate(graph.leaves)}
+        hidden = () if graph.leaves == graph.roots else graph.leaves
+        ticks = {(f"done-{graph.token.run}", number): leaf for number, leaf in enumerate(hidden)}
         tasks = graph.tasks | {key: Task(key, _nothing, TaskRef(leaf)) for key, leaf in ticks.items()}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            root, *futures = self.client.get(tasks, [graph.root, *ticks], sync=False, retries=RETRIES)
+            futures = self.client.get(tasks, [*graph.roots, *ticks], sync=False, retries=RETRIES)
         try:
-            self._watch(root, futures, stage.name)
-            return root.result(timeout=self.timeout)
+            self._watch(futures, graph, stage.name)
+            return self.ask(lambda: self.client.gather(futures[: len(graph.roots)]))[0]
         except BaseException:
             with suppress(Exception):
-                self.ask(self.client.cancel, [root, *futures], limit=1)
-                self.ask(self.client.run, _stop, graph.token, on_error="ignore", limit=PATIENCE_SECONDS)
+                self.ask(lambda: self.client.cancel(futures), limit=1)
+                self.ask(
+                    lambda: self.client.run(_stop, graph.token, on_error="ignore"), limit=PATIENCE_SECONDS
+                )
             raise
 
-    def _watch(self, root: Any, futures: list[Any], name: str) -> None:
+    def _watch(self, futures: list[Any], graph: Graph, name: str) -> None:
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for future in (root, *futures):
+        for future in futures:
             future.add_done_callback(finished.put)
-        done = 0
-        while True:
+        pending, done = set(graph.roots), 0
+        while pending:
             try:
                 future = finished.get(timeout=_WATCH_SECONDS)
             except queue.Empty:
@@ -135,11 +147,9 @@ class ClusterRunner(Runner):
                 continue
             if future.status in ("error", "cancelled"):
                 future.result(timeout=self.timeout)
-            if future is root:
-                self.progress(name, len(futures), len(futures))
-                return
-            done += 1
-            self.progress(name, done, len(futures))
+            pending.discard(future.key)
+            done = done + 1 if pending else len(graph.leaves)
+            self.progress(name, done, len(graph.leaves))
 
 
 @contextmanager
@@ -150,8 +160,9 @@ def connect(
         client = options.client if options.client is not None else _open_client(options, stack)
         runner = ClusterRunner(client, options.timeout, progress)
         try:
-            runner.wait_for_workers(options.wait_workers or options.workers or 1)
-            runner.check(samples)
+            threads = runner.wait_for_workers(options.wait_workers or options.workers or 1)
+            runner.check_versions()
+            runner.check_workers(samples, threads)
             yield runner
         except distributed.KilledWorker as error:
             raise ClusterError(

@@ -1,13 +1,13 @@
 """One pass over rows, from files or from memory, and what it found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import polars as pl
 
-from scalers.engine.request import Layout, Request
+from scalers.engine.request import ALL_COLUMNS, Layout, Request, Stripe
 from scalers.errors import DataError
 from scalers.fitted import selection
 from scalers.methods.step import Domain
@@ -69,8 +69,21 @@ class Gathered:
         merged.statistics = table.merge([part.statistics for part in parts])
         return merged
 
+    @staticmethod
+    def join(stripes: Sequence["Gathered"]) -> "Gathered":
+        """The columns of all the stripes of some rows."""
+        measured = [stripe.statistics for stripe in stripes if stripe.statistics]
+        return replace(
+            stripes[0],
+            statistics={
+                view: table.side_by_side([each[view] for each in measured]) for view in stripes[0].statistics
+            },
+            widths={name: width for stripe in stripes for name, width in stripe.widths.items()},
+            bytes_read=sum(stripe.bytes_read for stripe in stripes),
+        )
 
-def gather(rows: Rows, request: Request, place: str) -> Gathered:
+
+def gather(rows: Rows, request: Request, place: str, stripe: Stripe = ALL_COLUMNS) -> Gathered:
     """Measure some rows, reading each column once and only a block of columns at a time."""
     request = request.suited_to(rows.layout)
     plan = request.plan(rows.layout)
@@ -83,7 +96,8 @@ def gather(rows: Rows, request: Request, place: str) -> Gathered:
         )
     )
     widths = {name: rows.width(name) for name in plan.vectors}
-    names, *later = _blocks([name for name in plan.wanted[RAW] if name not in controls], widths, rows.count)
+    ours = dict.fromkeys(stripe.cut(list(plan.wanted[RAW])))
+    names, *later = _blocks([name for name in ours if name not in controls], widths, rows.count)
     frame = rows.read([*names, *controls]) if names or controls else pl.DataFrame()
     control = {name: frame.to_series(len(names) + at) for at, name in enumerate(controls)}
     kept, weights, selected = _select(rows, request, conditions, control)
@@ -94,7 +108,7 @@ def gather(rows: Rows, request: Request, place: str) -> Gathered:
     batch = Batch(count, plan.wanted, keys, weights, widths, request.ranks_only)
 
     def measure(names: list[str], frame: pl.DataFrame) -> list[tuple[View, Found]]:
-        if not (wanted := [at for at, name in enumerate(names) if name in plan.wanted[RAW]]):
+        if not (wanted := [at for at, name in enumerate(names) if name in ours]):
             return []
         if len(wanted) < len(names):
             names, frame = [names[at] for at in wanted], frame[:, wanted]

@@ -1,6 +1,8 @@
 """The pass over files, as Dask stages."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from scalers.dataset.publish import clear_folder
@@ -12,7 +14,7 @@ from scalers.engine.gather import Gathered
 from scalers.engine.options import ClusterOptions
 from scalers.engine.plan import Share
 from scalers.engine.progress import Progress
-from scalers.engine.request import Request
+from scalers.engine.request import Request, Stripe
 from scalers.engine.runner import Runner, Stage, open_runner
 from scalers.engine.scan import scan, scan_footers
 from scalers.engine.sources import Sources
@@ -35,10 +37,11 @@ def measure_for_fit(
     progress: Progress | None,
 ) -> Gathered:
     with open_runner(options, sources.samples, progress) as runner:
+        last = lru_cache(lambda: _peek(sources))
         if sources.size > _WORTH_CHECKING_FIRST:
-            _check_names(runner, sources, steps, request)
+            _check_names(runner, sources, last(), steps, request)
         if not cache:
-            return runner.run(fit_stage(sources, request))
+            return _read(runner, sources, request, last)
         shares = plan.fit_shares(sources.files, by_partition=True)
         waiting = 6 if sources.is_remote or not cache.is_local else 0
         try:
@@ -52,22 +55,26 @@ def measure(
     sources: Sources, request: Request, options: ClusterOptions, progress: Progress | None
 ) -> Gathered:
     with open_runner(options, sources.samples, progress) as runner:
-        return runner.run(fit_stage(sources, request))
+        return _read(runner, sources, request, lambda: _peek(sources))
 
 
-def peek(sources: Sources) -> Gathered:
+def _peek(sources: Sources) -> Gathered:
     """The layout of the last file, which tends to have the newest schema."""
     return scan_footers(None, Share((sources.files[-1],)), Token())
 
 
-def fit_stage(sources: Sources, request: Request) -> Stage[Share, Gathered]:
+def _read(runner: Runner, sources: Sources, request: Request, last: Callable[[], Gathered]) -> Gathered:
     target = plan.FIT_BYTES
     if request.summarises and sources.size > target:
         # A wide table's summaries of a few rows each would take longer to merge than to make.
-        [layout] = peek(sources).layouts
+        [layout] = last().layouts
         target = max(target, _SORTED_BYTES_PER_COLUMN * len(layout.types))
     shares = plan.fit_shares(sources.files, target)
-    return _reading(scan, request, shares, request, 2 if sources.is_remote else 0)
+    # Threads that wait for a store would only make more requests.
+    count = 1 if sources.is_remote and runner.is_local else plan.count_stripes(shares, runner.threads)
+    striped = [share._replace(stripe=Stripe(number, count)) for share in shares for number in range(count)]
+    stage = _reading(scan, request, striped, request, 2 if sources.is_remote else 0)
+    return runner.run(replace(stage, joined=count, join=Gathered.join))
 
 
 def _reading(
@@ -91,10 +98,12 @@ def _reading(
     )
 
 
-def _check_names(runner: Runner, sources: Sources, steps: Sequence[Step], request: Request) -> None:
+def _check_names(
+    runner: Runner, sources: Sources, last: Gathered, steps: Sequence[Step], request: Request
+) -> None:
     """Find a misspelt name from footers, not after a long pass. One usually settles it."""
     try:
-        Survey.of(peek(sources), sources.name).choose(steps, request, Notices())
+        Survey.of(last, sources.name).choose(steps, request, Notices())
     except DataError:
         shares = [share for share in plan.fit_shares(sources.files) if not share.number]
         footers = runner.run(Stage("checking", scan_footers, None, shares, Gathered.merge, waiting=2))

@@ -1,15 +1,18 @@
-"""Cutting a listing into tasks. The cuts depend on the files, never on the threads or workers."""
+"""Cutting a listing into tasks. Rows are cut by the files alone, never by the threads or workers."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from scalers.dataset.listing import DataFile
+from scalers.engine.request import ALL_COLUMNS, Stripe
 
 T = TypeVar("T")
 
 FIT_BYTES = 64 << 20
 FIT_FILES = 128
+STRIPE_BYTES = 8 << 20
+STRIPE_BYTES_PER_FILE = 1 << 20
 
 
 class Share(NamedTuple):
@@ -18,6 +21,7 @@ class Share(NamedTuple):
     files: tuple[DataFile, ...]
     number: int = 0
     of: int = 1
+    stripe: Stripe = ALL_COLUMNS
 
     @property
     def size(self) -> int:
@@ -34,6 +38,16 @@ def fit_shares(
             count = max(1, batch[0].file.size // target_bytes)
             shares += [Share(tuple(batch), index, count) for index in range(count)]
     return shares
+
+
+def count_stripes(shares: Sequence[Share], threads: int) -> int:
+    """How many tasks to give each share's columns to, where there are too few shares for the threads.
+
+    A column's statistics are the same in any stripe, so this alone may depend on the threads.
+    """
+    files = sum(len(share.files) for share in shares)
+    smallest = max(STRIPE_BYTES * len(shares), STRIPE_BYTES_PER_FILE * files)  # each reads every footer
+    return max(1, min(-(-threads // len(shares)), sum(share.size for share in shares) // smallest))
 
 
 def batches(

@@ -72,6 +72,19 @@ class Request(NamedTuple):
         return table.fan_in(need.view for need in self.needs)
 
 
+class Stripe(NamedTuple):
+    """Run `number` out of `of` runs of the columns."""
+
+    number: int = 0
+    of: int = 1
+
+    def cut(self, names: list[str]) -> list[str]:
+        return names[len(names) * self.number // self.of : len(names) * (self.number + 1) // self.of]
+
+
+ALL_COLUMNS = Stripe()
+
+
 class Layout(NamedTuple):
     """Each column's name and type, the partition keys, and the columns that hold a pandas index."""
 

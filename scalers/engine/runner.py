@@ -35,7 +35,8 @@ class Stage(Generic[Item, Result]):
 
     `shared` travels once. `waiting` is how many more tasks to run at once on threads than there are
     cores, for work that waits on a disk or a network. A `chained` merge takes its parts one
-    at a time, so that few large ones are ever held.
+    at a time, so that few large ones are ever held. Each `joined` consecutive results are first
+    made one by `join`.
     """
 
     name: str
@@ -46,12 +47,16 @@ class Stage(Generic[Item, Result]):
     fan_in: int = 8
     waiting: int = 0
     chained: bool = False
+    joined: int = 1
+    join: Callable[[Sequence[Result]], Result] | None = None
 
 
 class Graph(NamedTuple):
+    """Several `roots` are yet to be joined: doing that in a task would move them twice."""
+
     tasks: dict[Any, Any]
     leaves: list[Any]
-    root: Any
+    roots: list[Any]
     token: Token
 
 
@@ -69,13 +74,18 @@ class Runner:
 
     def __init__(self, progress: Progress | None) -> None:
         self.progress: Progress = progress or (lambda *_: None)
+        self.threads = min(cores(), _MOST_COMPUTING_TASKS)
 
     def run(self, stage: Stage[Item, Result]) -> Result:
         if not stage.items:
             return stage.merge([])
         self.progress(stage.name, 0, len(stage.items))
-        result: Result = self._execute(build_graph(stage), stage)
-        return result
+        roots: Sequence[Result] = self._execute(build_graph(stage, self._repeats_shared(stage)), stage)
+        return stage.join(roots) if stage.join and roots[1:] else roots[0]
+
+    def _repeats_shared(self, stage: Stage[Any, Any]) -> bool:
+        """Whether each task carries its own copy of what they share."""
+        return True
 
     def _execute(self, graph: Graph, stage: Stage[Any, Any]) -> Any:
         pending = set(graph.leaves)
@@ -85,11 +95,11 @@ class Runner:
                 pending.remove(key)
                 self.progress(stage.name, len(graph.leaves) - len(pending), len(graph.leaves))
 
-        pool = ThreadPoolExecutor(min(cores(), _MOST_COMPUTING_TASKS) + stage.waiting, "scalers-task")
+        pool = ThreadPoolExecutor(self.threads + stage.waiting, "scalers-task")
         try:
             return dask.threaded.get(
                 graph.tasks,
-                graph.root,
+                graph.roots,
                 pool=pool,
                 callbacks=[*dask.callbacks.Callback.active, (None, None, None, finished, None)],
             )
@@ -119,24 +129,32 @@ def open_runner(
         yield runner
 
 
-def build_graph(stage: Stage[Any, Any]) -> Graph:
+def build_graph(stage: Stage[Any, Any], repeats_shared: bool) -> Graph:
     token = Token()
-    shared = f"{stage.name}-shared-{token.run}"
-    tasks: dict[Any, Any] = {
-        shared: DataNode(shared, _Sealed((stage.function, stage.shared, token, not stage.waiting)))
-    }
+    shared: Any = _Sealed((stage.function, stage.shared, token, not stage.waiting))
+    tasks: dict[Any, Any] = {}
+    if not repeats_shared:
+        name = f"{stage.name}-shared-{token.run}"
+        tasks[name], shared = DataNode(name, shared), TaskRef(name)
     leaves = [(f"{stage.name}-{token.run}", number) for number in range(len(stage.items))]
     for key, item in zip(leaves, stage.items, strict=True):
-        tasks[key] = Task(key, _leaf, TaskRef(shared), _Sealed(item))
+        tasks[key] = Task(key, _leaf, shared, _Sealed(item))
 
-    def merge(keys: Sequence[Any]) -> Any:
-        if stage.chained and len(keys) > 2:
-            keys = [merge(keys[:-1]), keys[-1]]
+    def combine(function: Any, keys: Sequence[Any]) -> Any:
         key = (f"merge-{token.run}", len(tasks))
-        tasks[key] = Task(key, _merge, stage.merge, *map(TaskRef, keys))
+        tasks[key] = Task(key, _merge, function, *map(TaskRef, keys))
         return key
 
-    return Graph(tasks, leaves, fold(leaves, merge, stage.fan_in), token)
+    def merge(keys: Sequence[Any]) -> Any:
+        return combine(stage.merge, [merge(keys[:-1]), keys[-1]] if stage.chained and len(keys) > 2 else keys)
+
+    if len(parts := leaves) == stage.joined:
+        return Graph(tasks, leaves, leaves, token)
+    if stage.joined > 1:
+        parts = [
+            combine(stage.join, leaves[at : at + stage.joined]) for at in range(0, len(leaves), stage.joined)
+        ]
+    return Graph(tasks, leaves, [fold(parts, merge, stage.fan_in)], token)
 
 
 def _leaf(shared: _Sealed, item: _Sealed) -> Any:

@@ -12,7 +12,7 @@ from scalers.dataset.reader import ParquetFile, Part, read_columns
 from scalers.engine.cancel import Token
 from scalers.engine.gather import BATCH_ROWS, Gathered, gather
 from scalers.engine.plan import Share, batches
-from scalers.engine.request import Layout, Request
+from scalers.engine.request import ALL_COLUMNS, Layout, Request, Stripe
 from scalers.errors import DataError
 from scalers.parquet.footer import Group
 from scalers.parquet.thrift import unzigzag
@@ -36,7 +36,7 @@ class FileRows:
         self.files = [file for file, _ in pieces]
         self.parts = [part for _, part in pieces]
         self.count = sum(part.rows for part in self.parts)
-        self.bytes_read = 0
+        self.bytes_read: dict[str, int] = {}
         self._columns = self.parts[0].source.footer.schema.columns
 
     def width(self, name: str) -> int:
@@ -50,8 +50,8 @@ class FileRows:
         stored = [self._columns[name] for name in names if name in self._columns]
         frame = pl.DataFrame()
         if stored:
-            frame, size = read_columns(self.parts, stored)
-            self.bytes_read += size
+            frame, sizes = read_columns(self.parts, stored)
+            self.bytes_read.update(zip((column.name for column in stored), sizes, strict=True))
         if len(stored) == len(names):
             return frame
         found = iter(frame)
@@ -90,30 +90,39 @@ def scan(request: Request, share: Share, token: Token) -> Gathered:
     opened = open_files(share.files)
     runs = _runs(opened)
 
+    batched = [(layout, pieces) for layout, run in runs for pieces in _batches(run, share)]
+    # Summaries are thinned to a budget that all columns share, so a stripe cannot merge batches.
+    stripe = share.stripe if len(batched) == 1 else ALL_COLUMNS
+    if stripe.number != share.stripe.number:
+        return Gathered()
+
     def parts() -> Iterator[Gathered]:
-        for layout, run in runs:
-            for pieces in _batches(run, share):
-                token.check()
-                yield _gather(layout, pieces, request)
+        for layout, pieces in batched:
+            token.check()
+            yield _gather(layout, pieces, request, stripe)
 
     gathered = fold(parts(), Gathered.merge, request.fan_in)
     _each(lambda item: item[1].verify(), opened, share.files)
-    return Gathered.merge([*(_counted(share, layout, run) for layout, run in runs), gathered])
+    counted = [] if stripe.number else [_counted(share, layout, run) for layout, run in runs]
+    return Gathered.merge([*counted, gathered])
 
 
-def _gather(layout: Layout, pieces: list[tuple[DataFile, Part]], request: Request) -> Gathered:
+def _gather(
+    layout: Layout, pieces: list[tuple[DataFile, Part]], request: Request, stripe: Stripe
+) -> Gathered:
     rows, source = FileRows(layout, pieces), pieces[0][1].source
     if len(pieces) == 1:
         with source:
-            gathered = gather(rows, request, source.name)
+            gathered = gather(rows, request, source.name, stripe)
     else:
         try:
-            gathered = gather(rows, request, source.name)
+            gathered = gather(rows, request, source.name, stripe)
         except DataError:
             # Find the file to blame. If none fails alone, they fail together, and merging says how.
-            Gathered.merge([_gather(layout, [piece], request) for piece in pieces])
+            Gathered.merge([_gather(layout, [piece], request, stripe) for piece in pieces])
             raise
-    gathered.bytes_read = rows.bytes_read
+    shared = {*request.controls, *(request.where.names if request.where else ())} if stripe.number else ()
+    gathered.bytes_read = sum(size for name, size in rows.bytes_read.items() if name not in shared)
     return gathered
 
 

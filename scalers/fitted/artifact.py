@@ -1,11 +1,10 @@
 """The artifact: one Parquet file with a fit's parameters and statistics, and JSON in its footer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from scalers.dataset.partitions import is_visible, parent
@@ -19,7 +18,7 @@ from scalers.fitted.step_fit import StepFit, Target
 from scalers.methods import AnyStep
 from scalers.methods.knots import Knots
 from scalers.stats import groups
-from scalers.stats.table import RAW, Statistics, Table, View
+from scalers.stats.table import RAW, Statistics, Table, View, side_by_side
 
 FORMAT_VERSION = 1
 
@@ -61,7 +60,7 @@ class Artifact:
             for view in [RAW] if raw_only else [need.view for need in fit.step.needs()]:
                 found.setdefault(view, []).append(layout.read_table(fit, view, slices, stored))
         self.source.verify_if_reread()
-        return {view: _side_by_side(tables) for view, tables in found.items()}
+        return {view: side_by_side(tables) for view, tables in found.items()}
 
 
 def refuse_destination(store: Store, sources: Sequence[str]) -> str | None:
@@ -198,16 +197,3 @@ def _slices(source: ParquetFile, rows: range, names: list[str]) -> Iterator[list
         if first < stop:
             yield [column.slice(first - start, stop - first) for column in source.decode([group], names)]
         start += group.rows
-
-
-def _side_by_side(tables: list[Table]) -> Table:
-    """The features of several steps in one table, each once."""
-    features = [feature for table in tables for feature in table.features]
-    once = list({feature: at for at, feature in enumerate(features)}.values())
-    moments = (
-        np.concatenate([table.moments for table in tables], axis=1)[:, once]
-        if tables[1:]
-        else tables[0].moments
-    )
-    summaries = {feature: summary for table in tables for feature, summary in table.summaries.items()}
-    return replace(tables[0], features=[features[at] for at in once], moments=moments, summaries=summaries)

@@ -23,7 +23,7 @@ from scalers.threads import cores, spread
 SMALL_GROUP = 10
 ROUGH_RANK_ERROR = 2e-4
 
-_AT_ONCE = 1 << 18
+_AT_ONCE = 1 << 19
 
 
 def estimate(

@@ -40,7 +40,9 @@ class Excerpt:
         owners = np.repeat(np.arange(len(pieces)), [len(piece.groups) * len(leaves) for piece in pieces])
         ends = np.array([piece.footer.data_end for piece in pieces])[owners]
         values, starts, sizes = Extents.of(self._entries, ends)
-        self.rows, self.size = sum(self._rows), int(sizes.sum())
+        firsts = offsets_of(np.array([len(column.leaves) for column in columns]))[:-1]
+        self.rows = sum(self._rows)
+        self.column_sizes: list[int] = np.add.reduceat(sizes.reshape(-1, len(leaves)).sum(0), firsts).tolist()
 
         # A decoder trusts the count of rows, and may allocate that much.
         spare = values.reshape(-1, len(leaves)) - np.array(self._rows)[:, None]

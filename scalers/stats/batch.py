@@ -55,6 +55,12 @@ class Batch:
         self.weights = {
             by: None if weights is None else groups.arrange(weights) for by, groups in self.groups.items()
         }
+        self.added_up = {
+            view
+            for view, columns in wanted.items()
+            if not view.by
+            and set(columns) <= {name for of in wanted if of.by and of.whole == view for name in wanted[of]}
+        }
         self.budgets = {}
         for view, columns in wanted.items():
             features = sum(widths.get(name, 1) for name in columns)
@@ -102,7 +108,7 @@ class Batch:
         summarised = self.wanted[view]
         found = Found([features[i] for i in chosen], moments.empty(len(chosen), groups.count))
         done = np.zeros(len(chosen), bool)
-        if not view.by and all((view, i) in known for i in chosen):
+        if view in self.added_up:
             by_group = [known[view, i] for i in chosen]
             found.moments[:, :, 0] = np.hstack([moments.combine(m[:, :, None]) for m in by_group])
             done[:] = True

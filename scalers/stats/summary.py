@@ -226,8 +226,8 @@ class Summary:
 def _picked(values: Array, fresh: Array, most: int) -> Summary:
     """What `_thin` would keep of one sorted group, with no counting of the values that it would drop."""
     below = _positions(len(values), most)
-    kept, upto = values.take(below), below + 1
-    if len(tied := np.flatnonzero(~(fresh.take(below) & fresh.take(upto)))):
+    kept, upto = values.take(below, mode="wrap"), below + 1
+    if not fresh.all() and len(tied := np.flatnonzero(~(fresh.take(below) & fresh.take(upto)))):
         below = below.copy()
         once = np.append(True, kept[1:] != kept[:-1])
         tied = tied[once[tied]]

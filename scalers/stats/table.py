@@ -1,7 +1,7 @@
 """The statistics of many columns and groups, and how two sets of them merge."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -137,6 +137,19 @@ def _merge(view: View, parts: list[Table]) -> Table:
 
     summaries = dict(zip(summarised, spread(merge_summaries, summarised), strict=True))
     return Table(keys, rows, features, merged, summaries)
+
+
+def side_by_side(tables: list[Table]) -> Table:
+    """The features of several tables of the same rows in one, each once."""
+    features = [feature for table in tables for feature in table.features]
+    once = list({feature: at for at, feature in enumerate(features)}.values())
+    joined = (
+        np.concatenate([table.moments for table in tables], axis=1)[:, once]
+        if tables[1:]
+        else tables[0].moments
+    )
+    summaries = {feature: summary for table in tables for feature, summary in table.summaries.items()}
+    return replace(tables[0], features=[features[at] for at in once], moments=joined, summaries=summaries)
 
 
 def fan_in(views: Iterable[View]) -> int:

@@ -6,7 +6,7 @@ import pytest
 import trustme
 
 import scalers
-from scalers.engine import measure, worker
+from scalers.engine import measure, plan, worker
 from scalers.engine.scan import scan
 from tests.support import servers
 from tests.support.cli import scalers as command
@@ -51,6 +51,15 @@ def test_every_way_to_name_a_cluster_gives_the_same_fit_and_output(cluster, monk
         assert read_all("there").equals(scale())
         assert scalers.check("in", scalers.fit("in"), client=client).ok
         assert set(client.run(lambda: __import__("polars").thread_pool_size()).values()) == {1}
+
+
+def test_a_few_tasks_are_spread_over_the_workers(cluster, monkeypatch):
+    monkeypatch.setattr(plan, "FIT_FILES", 2)
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        client.wait_for_workers(2, timeout=60)
+        with distributed.get_task_stream(client) as stream:
+            scalers.fit("in", client=client)
+    assert len({task["worker"] for task in stream.data if "reading" in str(task["key"])}) == 2
 
 
 def test_an_error_on_a_worker_is_the_same_clear_error(cluster):

@@ -3,6 +3,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from dask.callbacks import Callback
 
@@ -44,6 +45,22 @@ def test_how_the_work_is_cut_up_does_not_matter(monkeypatch, checksums):
     fitted = scalers.fit("in", steps, where="id % 3 > 0", progress=lambda *state: tasks.append(state))
     assert tasks[-1][1] == tasks[-1][2] > 8
     examples.assert_same(fitted.transform(sales), expected, 1e-7)
+
+
+@pytest.mark.parametrize("batch_rows", [250, 10_000])
+@pytest.mark.parametrize("stripes", [2, 7])
+def test_stripes_of_columns_change_no_bit(monkeypatch, stripes, batch_rows):
+    sales = examples.sales(3000).with_columns(weight=pl.col("id") % 4 + 1, pair=pl.concat_list("id", "id"))
+    write("in/a.parquet", sales, row_group_size=100)
+    steps = [*ALL_NINE, examples.step("robust", grouped=True), scalers.MinMax(["pair"])]
+    monkeypatch.setattr(scan, "BATCH_ROWS", batch_rows)
+    for options in ({}, {"where": "id % 3 > 0", "weight": "weight"}):
+        found = []
+        for count in (1, stripes):
+            monkeypatch.setattr(plan, "count_stripes", lambda *_, count=count: count)
+            result = scalers.fit("in", steps, output="a.parquet", overwrite=True, **options).result
+            found.append((result.to_dict() | {"seconds": 0}, pl.read_parquet("a.parquet").rows()))
+        assert found[0] == found[1]
 
 
 def test_the_id_is_the_same_on_any_number_of_threads_or_workers():
