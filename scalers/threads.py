@@ -98,7 +98,9 @@ def _in_order(
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            if name == _COMPUTE and len(_busy) >= size and not pending:
+            if name == _COMPUTE and len(_busy) >= size:
+                while pending:
+                    yield pending.popleft().result()
                 yield function(item)
                 continue
             pending.append(_pool(name, size).submit(function, item))

@@ -55,7 +55,8 @@ class ClusterRunner(Runner):
         while len(threads := self.ask(self.client.scheduler.ncores)[0]) < wanted:
             if time.monotonic() > deadline:
                 raise ClusterError(
-                    f"the cluster has {len(threads)} of the {wanted} workers needed, after {self.timeout:g} s",
+                    f"the cluster has {len(threads)} of the {wanted} workers needed, "
+                    f"after {self.timeout:g} s",
                     "start workers, or raise --wait-timeout",
                 )
             time.sleep(_POLL_SECONDS)

@@ -22,7 +22,7 @@ from scalers.threads import spread
 
 # Moments alone are quickest on a slice that stays in cache after it is transposed.
 _ARRAY_VALUES = 1 << 20
-_PLAIN_VALUES = 1 << 22
+_PLAIN_VALUES = 1 << 23
 _FEWEST_ARRAY_ROWS = 1 << 13
 _SORTED_ROWS = 1 << 22
 _LAZY_VALUES = 1 << 25
@@ -68,7 +68,9 @@ def gather_memory(data: Any, request: Request, names: Sequence[str] = (), client
     if isinstance(data, pl.LazyFrame):
         return _gather_lazy(data, request)
     if frames.is_instance(data, "dask.dataframe", "DataFrame"):
-        return _gather_dask(data, request, client)
+        from scalers.engine.partitioned import gather_dask
+
+        return gather_dask(data, request, client)
     frame = Frame.of(data)
     layout, column = (Layout(tuple(frame.types().items()), (), frame.index()), cache(frame.column))
     step = _SORTED_ROWS if request.summarises else BATCH_ROWS
@@ -80,7 +82,7 @@ def gather_memory(data: Any, request: Request, names: Sequence[str] = (), client
 
 
 def _gather(layout: Layout, slices: Sequence[Rows], request: Request) -> Gathered:
-    _require_controls(layout, request)
+    require_controls(layout, request)
     # Sorting and grouping spread over the cores column by column, which takes less memory.
     each = spread(
         lambda rows: gather(rows, request, PLACE), slices, not request.summarises and not request.keys
@@ -107,7 +109,7 @@ def _gather_plain_array(matrix: Array, layout: Layout, request: Request) -> Gath
         return None
     if len(names := request.plan(layout).wanted[RAW]) < len(layout.types):
         return None
-    step = max(1, _PLAIN_VALUES // len(names))
+    step = -(-len(matrix) // (2 * -(-matrix.size // _PLAIN_VALUES) if matrix.size > _ARRAY_VALUES else 1))
     parts = list(spread(moments.of_matrix, [matrix[at : at + step] for at in range(0, len(matrix), step)]))
     if len(usable := [part for part in parts if part is not None]) < len(parts):
         return None
@@ -120,7 +122,7 @@ def _gather_lazy(data: pl.LazyFrame, request: Request) -> Gathered:
     """Stream the columns that are needed, in batches of a fixed size."""
     types = {name: selection.type_name(dtype) for name, dtype in data.collect_schema().items()}
     layout = Layout(tuple(types.items()))
-    _require_controls(layout, request)
+    require_controls(layout, request)
     needed = {*request.controls, *(request.where.names if request.where else ())}
     needed.update(request.plan(layout).wanted[RAW])
     positions = {name: at for at, name in enumerate(types) if name in needed} or dict.fromkeys(
@@ -137,25 +139,7 @@ def _gather_lazy(data: pl.LazyFrame, request: Request) -> Gathered:
     return replace(fold(parts(), Gathered.merge, request.fan_in), layouts={layout: (PLACE, 1)})
 
 
-def _gather_dask(data: Any, request: Request, client: Any) -> Gathered:
-    """Each partition is measured where it lies, on the frame's own scheduler."""
-    from dask.delayed import delayed
-
-    types = Frame.of(data._meta).types()
-    _require_controls(Layout(tuple(types.items())), request)
-    each, merge = delayed(_gather_partition), delayed(Gathered.merge)
-    sealed = delayed(lambda: request)()
-    gathered: Gathered = fold(
-        (each(part, sealed) for part in data.to_delayed()), lambda parts: merge(list(parts)), request.fan_in
-    ).compute(scheduler=client)
-    return gathered
-
-
-def _gather_partition(partition: Any, request: Request) -> Gathered:
-    return gather_memory(partition, request)
-
-
-def _require_controls(layout: Layout, request: Request) -> None:
+def require_controls(layout: Layout, request: Request) -> None:
     if not layout.types:
         raise DataError(f"{PLACE} has no columns")
     for name in [*request.suited_to(layout).controls, *sorted(request.where.names if request.where else ())]:

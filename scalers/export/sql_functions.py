@@ -107,6 +107,9 @@ class SqlFunctions:
             self.row.norms[norm] = self.keep(case(largest > 0.0, lengths[norm], 1.0))
         return self.row.norms[norm]
 
+    def result(self, x: Sql, divisor: Value) -> Value:
+        return x / divisor
+
     def keep(self, x: Value) -> Value:
         return self.query.name(x) if isinstance(x, Sql) else x
 

@@ -55,6 +55,13 @@ class Located(NamedTuple):
     repeats: int = 1
 
 
+class Scaled(NamedTuple):
+    """A new column. If it is just numbers, with no nulls, `numbers` is a writable view of them."""
+
+    series: pl.Series
+    numbers: Array | None
+
+
 def bind(fits: Sequence[StepFit], inverse: bool, rename: Mapping[str, str] | None = None) -> list[Unit]:
     """The work of a transform. An inverse reads each scaled column and restores it in place."""
     actual = _actual_names(fits, inverse, rename or {})
@@ -95,21 +102,18 @@ def scale_columns(
     column: Callable[[str], pl.Series],
     key: Callable[[str], pl.Series],
     notices: Notices,
-) -> dict[str, pl.Series]:
+) -> dict[str, Scaled]:
     """The new columns by name. `key` gives a `by` column, or one value that every row has."""
     rows = len(column(units[0].bindings[0].source))
     located = {fit: locate(fit, key, rows) for fit in dict.fromkeys(unit.fit for unit in units)}
 
-    def work(unit: Unit) -> list[pl.Series]:
+    def work(unit: Unit) -> list[Scaled]:
         return scale_unit(
             unit, [column(binding.source) for binding in unit.bindings], located[unit.fit], notices
         )
 
-    return {
-        series.name: series
-        for scaled in spread(work, units, rows >= _VALUES_IN_CACHE // 4)
-        for series in scaled
-    }
+    made = spread(work, units, rows >= _VALUES_IN_CACHE // 4)
+    return {each.series.name: each for scaled in made for each in scaled}
 
 
 def locate(fit: StepFit, key: Callable[[str], pl.Series], rows: int) -> Located | None:
@@ -124,24 +128,22 @@ def locate(fit: StepFit, key: Callable[[str], pl.Series], rows: int) -> Located 
 
 def scale_unit(
     unit: Unit, columns: Sequence[pl.Series], located: Located | None, notices: Notices
-) -> list[pl.Series]:
+) -> list[Scaled]:
     fit, first, rows = unit.fit, unit.bindings[0], len(columns[0])
     width = first.target.width
     flat = [values.elements(columns[0], first.source, width)[0]] if width else columns
     arrays = [values.numbers(column) for column in flat]
-    if width:
-        x = arrays[0].reshape(rows, width)
-    else:
-        x = arrays[0][:, None] if len(arrays) == 1 else np.stack(arrays).T
+    x = arrays if arrays[1:] else arrays[0].reshape(rows, width or 1)
     dtype = np.result_type(*(binding.dtype for binding in unit.bindings))
-    y = np.empty(x.shape, dtype, order="C" if width else "F")
+    y = np.empty((rows, width or len(arrays)), dtype, order="C" if width else "F")
     features = fit.features_of([binding.number for binding in unit.bindings])
     scale_matrix(fit, x, y, features, located, unit.inverse, notices)
 
     keeps_nulls = fit.step.fill is None or unit.inverse
     scaled = []
     for at, (binding, column) in enumerate(zip(unit.bindings, columns, strict=True)):
-        series = pl.Series((y.ravel() if width else y[:, at]).astype(binding.dtype, copy=False))
+        numbers = (y.ravel() if width else y[:, at]).astype(binding.dtype, copy=False)
+        series = plain = pl.Series(numbers)
         if keeps_nulls and flat[at].has_nulls():
             series = _masked(series, flat[at].is_not_null())
         if width:
@@ -152,7 +154,7 @@ def scale_unit(
         blank = located and fit.unseen(binding.number, located.slots, located.keys, notices, located.repeats)
         if blank is not None:
             series = _masked(series, pl.Series(np.broadcast_to(~blank, rows).copy()))
-        scaled.append(series.alias(binding.output))
+        scaled.append(Scaled(series.alias(binding.output), numbers if series is plain else None))
     return scaled
 
 
@@ -165,45 +167,49 @@ def output_type(binding: Binding, source: pl.DataType) -> pl.DataType:
 
 def scale_matrix(
     fit: StepFit,
-    x: Array,
+    x: Array | list[Array],
     y: Array,
     features: Array,
     located: Located | None,
     inverse: bool,
     notices: Notices,
 ) -> None:
-    """Fill `y` from `x`, whose columns are these features, in blocks that stay in the CPU's cache."""
+    """Fill `y` from `x`, a matrix of these features or its columns, in blocks that stay in cache."""
     first: Array | int = int(features[0]) * fit.slots if len(features) == 1 else features * fit.slots
     slots = None if located is None else located.slots
-    if slots is not None and len(slots) == 1:
+    if not fit.parameters:
+        slots = None
+    elif slots is not None and len(slots) == 1:
         first, slots = first + int(slots[0]), None
-    step = max(1, _VALUES_IN_CACHE // x.shape[1])
+    rows, width = y.shape
+    step = max(1, -(-rows // max(1, round(rows * width / _VALUES_IN_CACHE))))  # no short block at the end
     stride = step * (_VALUES_PER_THREAD // _VALUES_IN_CACHE)
     # NumPy is slow along short rows, so where a value's place alone matters, rows are joined.
-    joined = (
-        slots is None
-        and not fit.step.is_rowwise
-        and x.shape[1] > 1
-        and x.flags.c_contiguous
-        and y.flags.c_contiguous
-    )
+    joinable = slots is None and not fit.step.is_rowwise and width > 1 and y.flags.c_contiguous
+
+    def fill(target: Array, source: Array, cell: Array | int) -> None:
+        out = target if target.dtype == np.float64 else None
+        if (
+            found := fit.compute(source.astype(np.float64, copy=False), cell, inverse, notices, out)
+        ) is not out:
+            target[:] = found
 
     @np.errstate(all="ignore")
     def work(start: int) -> None:
-        if joined:
-            for source, target in zip(
-                *(values.widened(each[start : start + stride]) for each in (x, y)), strict=True
+        if joinable and not isinstance(x, list) and x.flags.c_contiguous:
+            for target, source in zip(
+                *(values.widened(each[start : start + stride]) for each in (y, x)), strict=True
             ):
-                cells = np.tile(first, source.shape[1] // x.shape[1])
-                target[:] = fit.compute(source.astype(np.float64, copy=False), cells, inverse, notices)
+                fill(target, source, np.tile(first, source.shape[1] // width))
             return
-        for at in range(start, min(start + stride, len(x)), step):
-            cell = first if slots is None else slots[at : at + step, None] + first
-            y[at : at + step] = fit.compute(
-                x[at : at + step].astype(np.float64, copy=False), cell, inverse, notices
+        for at in range(start, min(start + stride, rows), step):
+            some = slice(at, at + step)
+            source = (
+                np.array([column[some] for column in x], np.float64).T if isinstance(x, list) else x[some]
             )
+            fill(y[some], source, first if slots is None else slots[some, None] + first)
 
-    for _ in spread(work, range(0, len(x), stride)):
+    for _ in spread(work, range(0, rows, stride)):
         pass
 
 

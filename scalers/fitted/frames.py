@@ -12,10 +12,12 @@ import polars as pl
 
 from scalers.errors import ConfigError, DataError, first_line
 from scalers.fitted import apply, selection
-from scalers.fitted.apply import Unit
+from scalers.fitted.apply import Scaled, Unit
 from scalers.fitted.notices import Notices
 
 PLACE = "the frame"
+
+_name_of = cache(str)  # NumPy takes 10 µs to name a type
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
@@ -54,8 +56,9 @@ class Frame:
         series: pl.Series = self.data.get_column(name).alias("")
         return series
 
-    def with_columns(self, columns: Mapping[str, pl.Series], sources: Mapping[str, str]) -> Any:
-        return pl.DataFrame(list({**{series.name: series for series in self.data}, **columns}.values()))
+    def with_columns(self, columns: Mapping[str, Scaled], sources: Mapping[str, str]) -> Any:
+        new = {name: scaled.series for name, scaled in columns.items()}
+        return pl.DataFrame(list(({series.name: series for series in self.data} | new).values()))
 
 
 class _Arrow(Frame):
@@ -65,7 +68,7 @@ class _Arrow(Frame):
     def column(self, name: str) -> pl.Series:
         return pl.Series(self.data.column(name)).alias("")
 
-    def with_columns(self, columns: Mapping[str, pl.Series], sources: Mapping[str, str]) -> Any:
+    def with_columns(self, columns: Mapping[str, Scaled], sources: Mapping[str, str]) -> Any:
         import pyarrow as pa
 
         from scalers.parquet import annotations
@@ -73,7 +76,7 @@ class _Arrow(Frame):
         fields = {field.name: field for field in self.data.schema}
         arrays = dict(zip(fields, self.data.columns, strict=True))
         changes = []
-        for name, series in columns.items():
+        for name, (series, _) in columns.items():
             arrays[name] = series.to_arrow()
             if pa.types.is_list(fields[sources[name]].type):
                 arrays[name] = arrays[name].cast(pa.list_(arrays[name].type.value_type))
@@ -105,14 +108,13 @@ class _Pandas(Frame):
     def __init__(self, data: Any) -> None:
         super().__init__(data)
         self.labels = _unique([(str(label), label) for label in data.columns])
+        self.columns = dict(data.items())
 
     def types(self) -> dict[str, str]:
-        return {
-            name: self._type(name, dtype) for name, dtype in zip(self.labels, self.data.dtypes, strict=True)
-        }
+        return {name: self._type(name, self.columns[label].dtype) for name, label in self.labels.items()}
 
     def column(self, name: str) -> pl.Series:
-        column = self.data[self.labels[name]]
+        column = self.columns[self.labels[name]]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
             return pl.Series(column.to_numpy())
         try:
@@ -123,17 +125,17 @@ class _Pandas(Frame):
         except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
             raise DataError(f"cannot read column {name!r}: {first_line(error)}") from None
 
-    def with_columns(self, columns: Mapping[str, pl.Series], sources: Mapping[str, str]) -> Any:
+    def with_columns(self, columns: Mapping[str, Scaled], sources: Mapping[str, str]) -> Any:
         pd = sys.modules["pandas"]
-        parts, dtypes = dict(self.data.items()), dict(zip(self.labels, self.data.dtypes, strict=True))
-        for name, series in columns.items():
-            source = dtypes[sources[name]]
+        parts = dict(self.columns)
+        for name, (series, numbers) in columns.items():
+            source = self.columns[self.labels[sources[name]]].dtype
             if isinstance(source, pd.ArrowDtype):
                 scaled = pd.arrays.ArrowExtensionArray(series.to_arrow())
             elif series.dtype.is_nested():
                 scaled = series.to_arrow().to_numpy(zero_copy_only=False)
             elif isinstance(source, np.dtype):
-                scaled = series.to_numpy(writable=True)
+                scaled = series.to_numpy(writable=True) if numbers is None else numbers
             else:
                 scaled = pd.arrays.FloatingArray(
                     series.to_numpy(writable=True), series.is_null().to_numpy(writable=True)
@@ -148,10 +150,10 @@ class _Pandas(Frame):
         if hasattr(dtype, "pyarrow_dtype"):
             return selection.type_name(self.column(name).dtype)
         if dtype.kind in "iuf":
-            return str(getattr(dtype, "numpy_dtype", dtype))
+            return _name_of(getattr(dtype, "numpy_dtype", dtype))
         if dtype != np.dtype(object):
             return {"b": "boolean", "M": "timestamp"}.get(dtype.kind, str(dtype))
-        first = next(iter(self.data[self.labels[name]].dropna()), None)
+        first = next(iter(self.columns[self.labels[name]].dropna()), None)
         if first is None or isinstance(first, list | np.ndarray | Number | Decimal):
             try:
                 return selection.type_name(self.column(name).dtype)
@@ -186,7 +188,7 @@ def transform_lazy(data: pl.LazyFrame, units: Sequence[Unit], key_names: Mapping
         scaled = apply.scale_columns(units, column, lambda name: column(key_names[name]), notices)
         notices.warn()
         return pl.DataFrame(
-            [scaled[binding.output].alias(str(at)) for at, binding in enumerate(bindings)]
+            [scaled[binding.output].series.alias(str(at)) for at, binding in enumerate(bindings)]
         ).to_struct()
 
     dtype = pl.Struct(

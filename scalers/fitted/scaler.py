@@ -1,7 +1,7 @@
 """The fitted scaler: the one object that jobs, frames, services and exports all work from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from scalers.fitted.step_fit import StepFit
 from scalers.methods import Step
 from scalers.stats.ragged import Array
 from scalers.stats.table import RAW, Statistics, Table
+from scalers.threads import busy
 
 if TYPE_CHECKING:
     from scalers.dataset.store import PathLike, StorageOptions
@@ -166,11 +167,6 @@ class FittedScaler:
         notices.warn()
         return result
 
-    def without_statistics(self) -> "FittedScaler":
-        """A light copy that transforms the same, to send to workers."""
-        light = Training(input_types=self.training.input_types, from_array=self.training.from_array)
-        return FittedScaler(self.fits, light, {})
-
     def __reduce__(self) -> tuple[Any, ...]:
         return FittedScaler, (self.fits, self.training, self.statistics())
 
@@ -207,7 +203,7 @@ class FittedScaler:
         if isinstance(data, pl.LazyFrame):
             return frames.transform_lazy(data, units, key_names)
         if frames.is_instance(data, "dask.dataframe", "DataFrame"):
-            each = partial(self.without_statistics()._apply, inverse=inverse, rename=rename)
+            each = _ForPartitions(self, inverse, rename)
             return data.map_partitions(each, meta=each(data._meta), enforce_metadata=False)
         notices = Notices()
         result = frames.transform_eager(data, units, key_names, notices)
@@ -224,6 +220,23 @@ class FittedScaler:
             return layouts
         scaled = [target.column + fit.step.suffix for fit in self.fits for target in fit.targets]
         return [*([*names, *added] for names in layouts), scaled]
+
+
+class _ForPartitions:
+    """What Dask maps over a frame: a fit without its statistics, named by its id and not by hashing it."""
+
+    def __init__(self, fitted: FittedScaler, inverse: bool, rename: Mapping[str, str] | None) -> None:
+        self.light = FittedScaler(fitted.fits, Training(input_types={}), {})
+        self.artifact_id, self.inverse, self.rename = fitted.artifact_id, inverse, dict(rename or {})
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        return "scalers", self.artifact_id, self.inverse, sorted(self.rename.items())
+
+    def __call__(self, partition: Any) -> Any:
+        with busy():
+            return (self.light.inverse_transform if self.inverse else self.light.transform)(
+                partition, self.rename
+            )
 
 
 def load(path: "PathLike", storage_options: "StorageOptions" = None) -> FittedScaler:

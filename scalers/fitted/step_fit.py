@@ -67,7 +67,8 @@ class StepFit:
         return ragged.offsets_of(np.array([target.width or 1 for target in self.targets], np.int64))
 
     def features_of(self, targets: Sequence[int]) -> Array:
-        return ragged.pick(self.starts, np.array(targets, np.intp))[1]
+        chosen = np.array(targets, np.intp)
+        return chosen if len(self.features) == len(self.targets) else ragged.pick(self.starts, chosen)[1]
 
     def locate(self, keys: Sequence[pl.Series]) -> Array:
         """The slot of each row, given its `by` columns."""
@@ -77,6 +78,8 @@ class StepFit:
         self, target: int, slots: Array, keys: Sequence[pl.Series], notices: Notices, repeats: int = 1
     ) -> Array | None:
         """Deal with rows that have no parameters of their own. Returns those to be made null."""
+        if self.seen[target, 1:].all() and slots.all():
+            return None
         unseen = ~self.seen[target][slots]
         if not (count := int(np.count_nonzero(unseen))):
             return None
@@ -102,9 +105,14 @@ class StepFit:
         seen[:, 0] = False
         return seen
 
-    def compute(self, x: Array, cell: Array | int, inverse: bool, notices: Notices) -> Array:
-        """Apply the formula to float64 values. Call it with NumPy's warnings switched off."""
-        f = ArrayFunctions(self.parameters, cell)
+    def compute(
+        self, x: Array, cell: Array | int, inverse: bool, notices: Notices, out: Array | None = None
+    ) -> Array:
+        """Apply the formula to float64 values. Call it with NumPy's warnings switched off.
+
+        The result may be put in `out`, which is float64 too.
+        """
+        f = ArrayFunctions(self.parameters, cell, out)
         y = x
         if not inverse:
             if self._domain and (outside := x <= self._domain.above).any():

@@ -27,6 +27,9 @@ class Functions(Protocol):
     def keep(self, x: Value) -> Value:
         """`x`, computed once however often it is used."""
 
+    def result(self, x: Value, divisor: Value) -> Value:
+        """`x / divisor` as the last thing that an operation does, so it may go straight to the output."""
+
     def where(self, condition: Value, then: Value, otherwise: Value) -> Value: ...
     def fill(self, x: Value, replacement: Value) -> Value: ...
     def minimum(self, x: Value, bound: Value) -> Value: ...
@@ -40,9 +43,12 @@ class Functions(Protocol):
 
 
 class ArrayFunctions:
-    """`Functions` on float64 arrays. `cell` broadcasts against them, and picks their parameters."""
+    """`Functions` on float64 arrays. `cell` broadcasts against them, and picks their parameters.
 
-    __slots__ = ("cell", "parameters")
+    `out` is where the formula's result is wanted, if there is such a place.
+    """
+
+    __slots__ = ("cell", "out", "parameters")
 
     where: Any = staticmethod(np.where)
     minimum: Any = np.minimum
@@ -53,9 +59,11 @@ class ArrayFunctions:
     expm1: Any = np.expm1
     log1p: Any = np.log1p
 
-    def __init__(self, parameters: Mapping[str, Any], cell: Array | int) -> None:
-        self.parameters = parameters
-        self.cell = cell
+    def __init__(self, parameters: Mapping[str, Any], cell: Array | int, out: Array | None = None) -> None:
+        self.parameters, self.cell, self.out = parameters, cell, out
+
+    def result(self, x: Array, divisor: Value) -> Value:
+        return np.divide(x, divisor, self.out)
 
     def parameter(self, name: str) -> Value:
         return self.parameters[name][self.cell]
@@ -76,9 +84,12 @@ class ArrayFunctions:
 
     def row_norm(self, x: Array, norm: str) -> Value:
         size = _norms(x, norm)
-        # The rest hold NaN, are zero, or may have overflowed or underflowed on the way.
-        if len(rest := np.flatnonzero(~((size > 1e-140) & (size < 1e140)))):
-            rows = np.nan_to_num(x[rest], posinf=np.inf, neginf=-np.inf)
+        if len(rest := _doubtful(size)):
+            rows = x[rest]
+            rows[np.isnan(rows)] = 0
+            size[rest] = _norms(rows, norm)
+            rest, rows = rest[still := _doubtful(size[rest])], rows[still]
+        if len(rest):
             largest = _norms(rows, "max")
             unit = np.where(np.isfinite(largest) & (largest > 0), largest, 1)
             size[rest] = np.where(largest > 0, unit * _norms(rows / unit[:, None], norm), 1)
@@ -99,6 +110,11 @@ class ArrayFunctions:
         from scipy.special import ndtr
 
         return ndtr(x)
+
+
+def _doubtful(norms: Array) -> Array:
+    """The rows that hold NaN, are zero, or may have overflowed or underflowed on the way."""
+    return np.flatnonzero(~((norms > 1e-140) & (norms < 1e140)))
 
 
 def _norms(x: Array, norm: str) -> Array:

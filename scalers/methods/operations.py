@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from scalers.methods.functions import ArrayFunctions, Functions, Value
 
 
 class Operation:
-    """One stage of a formula. It must not change its input in place."""
+    """One stage of a formula. Its input may be the caller's, so only `f.out` is changed in place."""
 
     # Whether some finite results have no inverse, which then gives NaN.
     has_gaps: ClassVar[bool] = False
@@ -41,12 +43,10 @@ class Affine(Operation):
     is_costly: ClassVar[bool] = False
 
     def forward(self, x: Value, f: Functions) -> Value:
-        y = x - f.parameter("center")
-        y /= f.parameter("scale")
-        return y
+        return f.result(x - f.parameter("center"), f.parameter("scale"))
 
     def inverse(self, y: Value, f: ArrayFunctions) -> Value:
-        x = y * f.parameter("scale")
+        x = np.multiply(y, f.parameter("scale"), f.out)
         x += f.parameter("center")
         return x
 

@@ -16,7 +16,7 @@ class RowNorm(Operation):
     norm: str
 
     def forward(self, x: Value, f: Functions) -> Value:
-        return x / f.row_norm(x, self.norm)
+        return f.result(x, f.row_norm(x, self.norm))
 
 
 class UnitLength(Step, frozen=True, kw_only=True, tag="unit"):

@@ -6,6 +6,7 @@ A frame of keys names its columns by position, since Polars reads some names as 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,15 +30,12 @@ class Groups:
         if not columns:
             return Groups(NO_KEYS, None, np.array([0, rows]))
         keys = key_frame(columns)
-        if keys.dtypes == [pl.Int64] and not keys[:, 0].has_nulls():
-            numbers = keys[:, 0].to_numpy()
-            low = int(numbers.min())
-            if int(numbers.max()) - low < rows:  # dense integers need no hashing
-                numbers = numbers - low if low else numbers
-                present = np.flatnonzero(sizes := np.bincount(numbers))
-                ranks = ((sizes > 0).cumsum() - 1).astype(np.min_scalar_type(len(present)))
-                ids = numbers.astype(ranks.dtype) if len(present) == len(sizes) else ranks.take(numbers)
-                return Groups(key_frame([pl.Series(present + low)]), ids, offsets_of(sizes[present]))
+        if dense := _dense(keys, rows):
+            numbers = dense.from_low()
+            present = np.flatnonzero(sizes := np.bincount(numbers))
+            ranks = ((sizes > 0).cumsum() - 1).astype(np.min_scalar_type(len(present)))
+            ids = numbers.astype(ranks.dtype) if len(present) == len(sizes) else ranks.take(numbers)
+            return Groups(key_frame([pl.Series(present + dense.low)]), ids, offsets_of(sizes[present]))
         distinct = keys.unique().sort(keys.columns)
         ids = _rows_in(distinct.with_row_index("row"), keys)
         return Groups(distinct, ids.astype(np.min_scalar_type(distinct.height)), offsets_of(np.bincount(ids)))
@@ -125,6 +123,25 @@ def parse(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     return parsed
 
 
+class _Dense(NamedTuple):
+    """Integer keys in a narrow range, which need no hashing."""
+
+    numbers: Array
+    low: int
+    span: int
+
+    def from_low(self) -> Array:
+        return self.numbers - self.low if self.low else self.numbers
+
+
+def _dense(keys: pl.DataFrame, widest: int) -> _Dense | None:
+    if keys.dtypes != [pl.Int64] or not keys.height or keys.to_series().has_nulls():
+        return None
+    numbers = keys.to_series().to_numpy()
+    low = int(numbers.min())
+    return _Dense(numbers, low, span) if (span := int(numbers.max()) - low + 1) <= widest else None
+
+
 def _plain(column: pl.Series) -> pl.Series:
     dtype = column.dtype
     if dtype.is_nested() or dtype == pl.Object:
@@ -192,5 +209,8 @@ def _refuse_collisions(original: pl.DataFrame, converted: pl.DataFrame) -> None:
 
 
 def _rows_in(numbered: pl.DataFrame, keys: pl.DataFrame) -> Array:
+    if dense := _dense(keys, keys.height // 4):  # look up each possible key once
+        possible = key_frame([pl.Series(dense.low + np.arange(dense.span))])
+        return _rows_in(numbered, possible).take(dense.from_low(), mode="wrap")
     joined = keys.join(numbered, keys.columns, "left", nulls_equal=True, maintain_order="left")
     return joined["row"].cast(pl.Int64).fill_null(-1).to_numpy()

@@ -77,16 +77,15 @@ def of_matrix(matrix: Array) -> Array | None:
     rows, width = matrix.shape
     sample = matrix[:: max(1, rows // 64)].astype(np.float64)
     pivot = np.nansum(sample, axis=0) / np.count_nonzero(sample == sample, axis=0)
-    parts = []
-    for block in widened(matrix):
-        deviation = block - np.tile(pivot, block.shape[1] // width)
-        total, present = deviation.sum(axis=0), np.full(block.shape[1], len(block))
-        if np.isnan(total).any():
+    blocks, parts, has_nan = list(widened(matrix)), [], False
+    pivots, scratch = np.tile(pivot, blocks[0].shape[1] // width), np.empty(blocks[0].size)
+    for block in blocks:
+        deviation = np.subtract(block, pivots[: block.shape[1]], scratch[: block.size].reshape(block.shape))
+        present = np.full(block.shape[1], len(block))
+        if has_nan := has_nan or np.isnan(total := deviation.sum(axis=0)).any():
             deviation.ravel()[absent := np.flatnonzero(np.isnan(block))] = 0
-            total, present = (
-                deviation.sum(axis=0),
-                present - np.bincount(absent % len(present), None, len(present)),
-            )
+            total = deviation.sum(axis=0)
+            present -= np.bincount(absent % len(present), None, len(present))
         found = (
             np.fmin.reduce(block),
             np.fmax.reduce(block),
