@@ -59,6 +59,13 @@ def busy() -> Iterator[None]:
 
 
 @contextmanager
+def core_held() -> Iterator[None]:
+    """Wait for a core. Many tasks may then wait for a disk, while only a few compute and take memory."""
+    with _free_cores(), busy():
+        yield
+
+
+@contextmanager
 def one_at_a_time(worthwhile: bool = True) -> Iterator[None]:
     """Take turns at work that is mostly Python.
 
@@ -85,7 +92,13 @@ def _pool(name: str, size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix=name)
 
 
+@cache
+def _free_cores() -> threading.Semaphore:
+    return threading.Semaphore(cores())
+
+
 os.register_at_fork(after_in_child=_pool.cache_clear)
+os.register_at_fork(after_in_child=_free_cores.cache_clear)
 
 
 def _in_order(

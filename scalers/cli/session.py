@@ -1,5 +1,7 @@
 """Running one command as a process should: errors without tracebacks, signals, and exit codes."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -38,6 +40,7 @@ class _Notes(logging.Handler):
 
 
 def run(command: str, flags: dict[str, Any]) -> int:
+    atexit.register(gc.freeze)  # else a tenth of a short command goes on collecting garbage as it exits
     received: list[int] = []
 
     def stop(number: int, _: FrameType | None) -> None:

@@ -22,16 +22,27 @@ _WRITE_BACK_BYTES = 4 << 20
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
-class _EagerFile(io.FileIO):
-    """Sends data on to the disk as it is written, so that the final sync has little to wait for."""
+class _Sink(io.RawIOBase):
+    """A new file's descriptor. It makes few system calls, since each hands the GIL to another thread.
 
-    _sent = 0
+    An `eager` one sends data on to the disk as it comes, so that the final sync has little to wait for.
+    """
+
+    def __init__(self, descriptor: int, eager: bool) -> None:
+        self._descriptor, self._eager = descriptor, eager
+        self._size = self._sent = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
 
     def write(self, data: Any) -> int:
-        written = super().write(data)
-        if sys.platform == "linux" and (unsent := self.tell() - self._sent) >= _WRITE_BACK_BYTES:
-            os.posix_fadvise(self.fileno(), self._sent, unsent, os.POSIX_FADV_DONTNEED)
-            self._sent += unsent
+        self._size += (written := os.write(self._descriptor, data))
+        if sys.platform == "linux" and self._eager and self._size - self._sent >= _WRITE_BACK_BYTES:
+            os.posix_fadvise(self._descriptor, self._sent, self._size - self._sent, os.POSIX_FADV_DONTNEED)
+            self._sent = self._size
         return written
 
 
@@ -42,18 +53,17 @@ def publish(store: Store, path: str) -> Iterator[BinaryIO]:
     For an object store it is first written to the temporary folder, so that a failed upload can be
     repeated, and so that nothing is uploaded unless all of it was made.
     """
-    place = (
-        (os.path.dirname(path), 0o666, _EagerFile) if store.is_local else (_spool_folder(), 0o600, io.FileIO)
-    )
-    with store.failing("write", path, OSError), _temporary(*place) as (file, temporary):
-        yield file
-        file.flush()
+    place = (os.path.dirname(path), 0o666) if store.is_local else (_spool_folder(), 0o600)
+    with store.failing("write", path, OSError), _temporary(*place) as (descriptor, temporary):
+        with io.BufferedWriter(_Sink(descriptor, store.is_local), _BUFFER) as file:
+            yield file
         if store.is_local:
-            os.fsync(file.fileno())
+            os.fsync(descriptor)
             os.replace(temporary, path)
         else:
             with store.failing("write", path):
                 _upload(store, temporary, path)
+            os.unlink(temporary)
 
 
 def _upload(store: Store, local: str, path: str) -> None:
@@ -116,19 +126,28 @@ def _spool_folder() -> str:
 
 
 @contextmanager
-def _temporary(folder: str, mode: int, kind: type[io.FileIO]) -> Iterator[tuple[BinaryIO, str]]:
+def _temporary(folder: str, mode: int) -> Iterator[tuple[int, str]]:
+    """A new hidden file, which is locked during the block and removed if that fails."""
     while True:
         path = os.path.join(folder, f".scalers-{uuid.uuid4().hex}.tmp")
-        if not os.path.isdir(folder):
-            os.makedirs(folder, exist_ok=True)
+        create = partial(os.open, path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        descriptor = None
         try:
-            with io.BufferedWriter(kind(path, "xb", opener=partial(os.open, mode=mode)), _BUFFER) as file:
-                with suppress(OSError):
-                    fcntl.flock(file, fcntl.LOCK_EX)
-                # Another run may have cleared the file in the instant before it was locked.
-                if os.fstat(file.fileno()).st_nlink:
-                    yield file, path
-                    return
-        finally:
-            with suppress(FileNotFoundError):
+            try:
+                descriptor = create()
+            except FileNotFoundError:
+                os.makedirs(folder, exist_ok=True)
+                descriptor = create()
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # Another run may have cleared the file in the instant before it was locked.
+            if os.fstat(descriptor).st_nlink:
+                yield descriptor, path
+                return
+        except BaseException:
+            with suppress(OSError):
                 os.unlink(path)
+            raise
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)

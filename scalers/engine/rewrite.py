@@ -32,7 +32,7 @@ from scalers.parquet.revision import Revision
 from scalers.parquet.schema import Schema
 from scalers.parquet.splice import Splicer
 from scalers.stats.ragged import Array
-from scalers.threads import one_at_a_time, spread
+from scalers.threads import core_held, one_at_a_time, spread
 
 _STRETCH_BYTES = 8 << 20
 _SMALL_FILE_BYTES = 512 << 10
@@ -57,7 +57,7 @@ def rewrite_files(job: Job, files: Sequence[DataFile], token: Token) -> Written:
         small = file.store.is_local and file.file.size < _SMALL_FILE_BYTES
         with (
             publish(job.dest, job.path_for(file)) as output,
-            one_at_a_time(small),
+            core_held() if file.store.is_local and not small else one_at_a_time(small),
             ParquetFile(file.store, file.file) as source,
         ):
             if not schema or not schema.matches(source.footer.schema):

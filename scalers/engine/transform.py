@@ -130,7 +130,7 @@ def _write(runner: Runner, job: Job, decision: Decision) -> Written:
         )
     )
     written = runner.run(
-        Stage("writing", rewrite_files, job, tasks, Written.merge, waiting=8 if remote else 2)
+        Stage("writing", rewrite_files, job, tasks, Written.merge, waiting=8 if remote else 6)
     )
     if job.dest.is_local and not runner.is_local:
         for path in map(job.path_for, decision.write):

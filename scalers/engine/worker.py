@@ -26,6 +26,7 @@ class Prepare(WorkerPlugin):
     def setup(self, worker: Any) -> None:
         if "polars" not in sys.modules:
             os.environ.setdefault("POLARS_MAX_THREADS", str(worker.state.nthreads))
+            os.environ.setdefault("POLARS_THP", "1")  # huge pages, since it pages in anew for each job
         # Dask has glibc return all freed memory at once, so that each temporary array is paged in
         # afresh, at up to three times the cost. These are the limits that glibc itself grows to.
         if platform.libc_ver()[0] == "glibc":

@@ -11,16 +11,9 @@ import numpy as np
 
 from scalers.parquet import thrift
 from scalers.parquet.footer import Footer
-from scalers.parquet.format import (
-    MAGIC,
-    BloomFilterHeader,
-    ColumnChunk,
-    ColumnMetaData,
-    OffsetIndex,
-    PageLocation,
-)
+from scalers.parquet.format import MAGIC, BloomFilterHeader, ColumnChunk, ColumnMetaData, OffsetIndex
 from scalers.parquet.pages import Buffer, read_pages
-from scalers.parquet.shapes import NULL_COUNT, Entry
+from scalers.parquet.shapes import NULL_COUNT, PAGE_OFFSET, Entry
 from scalers.parquet.thrift import Damaged, Struct, get_int, unzigzag, zigzag
 from scalers.stats.ragged import Array
 
@@ -160,12 +153,24 @@ class Copied:
                     self.sides[side] = (start, size)
 
     def offset_index(self, old: bytes, position: int) -> bytes:
-        index, _ = thrift.read_struct(old)
-        locations = thrift.get_structs(index, OffsetIndex.PAGE_LOCATIONS)
-        for location in locations:
-            moved = get_int(location, PageLocation.OFFSET) + position - self._start
-            location[PageLocation.OFFSET] = thrift.i64(moved)
-        return thrift.write_struct({**index, OffsetIndex.PAGE_LOCATIONS: thrift.structs(locations)})
+        parts: list[bytes] = []
+        done = 0
+
+        def shift(data: bytes, at: int) -> int:
+            nonlocal done
+            count, _, at = thrift.read_list_header(data, at)
+            for _ in range(count):
+                if not (found := PAGE_OFFSET.match(data, at)):
+                    raise Damaged("a page's location lacks its offset")
+                parts.extend(
+                    (data[done : found.start(1)], zigzag(unzigzag(found[1]) + position - self._start))
+                )
+                done = found.end(1)
+                at = found.end() if found[2] else thrift.skip(data, done, thrift.STRUCT)
+            return at
+
+        _, end = thrift.read_struct(old, 0, {(OffsetIndex.PAGE_LOCATIONS, thrift.LIST): shift})
+        return b"".join([*parts, old[done:end]])
 
     def entry(self, position: int, sides: Mapping[Side, Span]) -> bytes:
         for side, (start, size) in sides.items():

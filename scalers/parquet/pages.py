@@ -59,14 +59,10 @@ class Page(msgspec.Struct, gc=False):
     nulls: int = 0
     compressed: bool = True
 
-    def verify(self) -> None:
-        if self.crc is not None and checksum(self.body) != self.crc:
-            raise Damaged("a page fails its checksum")
-
     def header(self, raw_size: int, size: int, crc: int | None, compressed: bool) -> bytes:
         """Its header for another body, without the statistics and order of the old values."""
-        return b"\x15%b\x15%b\x15%b%b%b%b%b\0\0" % (
-            zigzag(self.kind),
+        return b"\x15%c\x15%b\x15%b%b%b%b%b\0\0" % (
+            2 * self.kind,
             zigzag(raw_size),
             zigzag(size),
             b"" if crc is None else b"\x15" + zigzag(crc),
@@ -121,23 +117,18 @@ class Compressor:
     def __init__(self, codec: int) -> None:
         self._codec = None if codec == Codec.UNCOMPRESSED else pa.Codec(CODECS[codec], LEVELS.get(codec))
 
-    def __bool__(self) -> bool:
-        return self._codec is not None
-
     def compress(self, data: Buffer) -> Buffer:
         return data if self._codec is None else self._codec.compress(data)
 
-    def decompress(self, data: Buffer, size: int) -> memoryview:
-        if self._codec is None or not size:
-            raw = data[:0] if self._codec else data
-        else:
+    def decompress(self, data: memoryview, size: int) -> memoryview:
+        if self._codec is not None:
             try:
-                raw = self._codec.decompress(data, size)
+                data = memoryview(self._codec.decompress(data, size, True) if size else b"")
             except (OSError, pa.ArrowException):
                 raise Damaged("a page cannot be decompressed") from None
-        if len(raw) != size:
+        if len(data) != size:
             raise Damaged("a page is not the size that its header says")
-        return memoryview(raw).cast("B")
+        return data
 
 
 def compressor(codec: int) -> Compressor:

@@ -93,7 +93,7 @@ def repage(
     in_values = in_values * (4 if dtype == "float32" else 8) // stored.dtype.itemsize
     bare = in_values > in_indices and in_values + in_indices <= len(data) * _NEAR_ENOUGH
     codec = Codec.UNCOMPRESSED if bare else old_codec
-    reader, writer = compressor(old_codec), compressor(codec)
+    reader = compressor(old_codec)
     parts: list[Buffer] = []
     lows, highs, locations = [], [], []
     total = raw_total = rows = 0
@@ -110,9 +110,10 @@ def repage(
                     lows.append(mapped[mapped.argmin()])  # quicker than `min` on a few values
                     highs.append(mapped[mapped.argmax()])
                 payload = mapped.data.cast("B") if len(mapped) else b""
-            body, raw_size = _close(page, levels, payload, writer), len(levels) + len(payload)
-            size = sum(map(len, body))
-            header = page.header(raw_size, size, None if page.crc is None else checksum(*body), bool(writer))
+            raw_size = len(levels) + len(payload)
+            body = _close(page, levels, payload, compressor(codec)) if codec else [levels, payload]
+            size = sum(map(len, body)) if codec else raw_size
+            header = page.header(raw_size, size, None if page.crc is None else checksum(*body), bool(codec))
         parts += (header, *body)
         if page.kind != PageType.DICTIONARY:
             locations.append((total, len(header) + size, rows))
@@ -147,7 +148,8 @@ def _has_known_levels(page: Page, stored: Stored) -> bool:
 
 def _open(page: Page, reader: Compressor, has_levels: bool) -> tuple[Buffer, Buffer]:
     """A page's levels and what follows them, both uncompressed."""
-    page.verify()
+    if page.crc is not None and checksum(page.body) != page.crc:
+        raise Damaged("a page fails its checksum")
     if page.kind == PageType.DATA_V2:
         split = page.level_bytes
         if not 0 <= split <= min(len(page.body), page.raw_size):
@@ -171,6 +173,6 @@ def _numbers(page: Page, payload: Buffer, stored: Stored) -> Array:
 
 
 def _close(page: Page, levels: Buffer, payload: Buffer, writer: Compressor) -> list[Buffer]:
-    if page.kind == PageType.DATA_V2 or not writer:
+    if page.kind == PageType.DATA_V2:
         return [levels, writer.compress(payload)]
     return [writer.compress(b"".join((levels, payload)) if len(levels) else payload)]

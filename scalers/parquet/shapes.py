@@ -68,6 +68,9 @@ PAGE = _compile(
 
 UNCHECKED_PAGE = _compile(r"\x15NUM \x15NUM \x15NUM [\x2c\x4c\x5c]")
 
+# A PageLocation's offset, and the rest of it if that is as usual.
+PAGE_OFFSET = _compile(r"\x16(NUM) (\x15NUM \x16NUM \x00|)")
+
 # In Statistics, the count of nulls comes first or after the two old bounds.
 NULL_COUNT = _compile(r"(?:\x18TEXT\x18TEXT\x16|\x36)(NUM)")
 
