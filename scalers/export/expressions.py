@@ -110,6 +110,11 @@ def call(kind: type[exp.Func], first: Operand, *rest: Operand) -> Sql:
     return Sql(kind(this=lift(first).node, **others), _layer([first, *rest]))
 
 
+def named_call(name: str, *arguments: Sql) -> Sql:
+    """A function of one dialect, which sqlglot leaves as it is."""
+    return Sql(exp.Anonymous(this=name, expressions=[value.node for value in arguments]), _layer(arguments))
+
+
 def case(condition: Sql, then: Operand, otherwise: Operand) -> Sql:
     node = exp.Case(ifs=[exp.If(this=condition.node, true=lift(then).node)], default=lift(otherwise).node)
     return Sql(node, _layer([condition, then, otherwise]))

@@ -1,7 +1,7 @@
 """A fit as one SQL SELECT."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, reduce
 from itertools import product
 from operator import and_
@@ -13,7 +13,7 @@ import sqlglot
 from sqlglot import exp
 
 from scalers.errors import ConfigError, LimitError, first_line, suggest
-from scalers.export.expressions import NULL, Query, Sql, binary, call, case, column, number, text
+from scalers.export.expressions import NULL, Query, Sql, binary, call, case, column, named_call, number, text
 from scalers.export.sql_functions import Row, SqlFunctions
 from scalers.fitted import apply
 from scalers.fitted.apply import Binding, Unit
@@ -39,7 +39,14 @@ _NAN_EQUALS_ITSELF = {
     "databricks",
 }
 _CAN_REPLACE_IN_STAR = {"duckdb", "bigquery", "snowflake"}
-_HAS_RAISE_ERROR = {"spark", "databricks"}
+# Most engines refuse to cast a message to a number. These would give 0 or null.
+_FAILURES: dict[str, Callable[[Sql], Sql]] = {
+    **dict.fromkeys(("spark", "databricks"), lambda message: named_call("raise_error", message)),
+    **dict.fromkeys(("hive", "spark2"), lambda message: named_call("assert_true", message.is_null())),
+    "sqlite": lambda message: named_call("json_extract", text("{}"), message),  # a malformed path
+    "mysql": lambda message: call(exp.Exp, call(exp.Length, message) + 1000.0),  # out of range
+}
+_CANNOT_FAIL = {"doris", "druid", "singlestore", "starrocks"}
 _SQL_FLOATS = {"float32": "FLOAT", "float64": "DOUBLE"}
 
 
@@ -180,13 +187,14 @@ class _StepSql:
         return case(case(unseen, failure, 0.0).equals(0.0), result, NULL)
 
     def _failure(self, message: str, value: Sql) -> Sql:
-        """Text that fails when it is cast to a number. It names a value, or planners would fail early."""
+        """What fails once it is cast to a number. It names a value, or planners would fail early."""
+        if self.dialect in _CANNOT_FAIL:
+            raise ConfigError(
+                f"this fit must fail on some rows, and a query for {self.dialect} cannot",
+                'leave out log1p, Box-Cox and unseen = "error", or scale the files instead',
+            )
         described = binary(exp.DPipe, text(message), call(exp.Coalesce, value.cast("TEXT"), text("null")))
-        return (
-            Sql(exp.Anonymous(this="raise_error", expressions=[described.node]), value.layer)
-            if self.dialect in _HAS_RAISE_ERROR
-            else described
-        )
+        return _FAILURES[self.dialect](described) if self.dialect in _FAILURES else described
 
     def _grouped_parameter(self, name: str, feature: int) -> Sql:
         return self.query.name(

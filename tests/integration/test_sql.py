@@ -10,6 +10,7 @@ import psycopg
 import pytest
 from psycopg import sql
 
+import scalers
 from tests.export.agreement import SqlAgreement
 from tests.support import servers
 
@@ -95,3 +96,15 @@ class TestSpark(SqlAgreement):
             return pl.DataFrame(spark.sql(select).toArrow())
 
         return run
+
+    def test_the_dialect_of_spark_2_fails_on_a_bad_row_with_lenient_casts(self, run, spark):
+        select = scalers.to_sql(
+            scalers.fit(pl.DataFrame({"x": [1, 3]}), scalers.Standard(log1p=True)), "spark2"
+        )
+        spark.conf.set("spark.sql.ansi.enabled", "false")
+        try:
+            assert run(select, pl.DataFrame({"x": [1, 3]}))["x"].to_list() == pytest.approx([-1, 1])
+            with pytest.raises(Exception, match="is not true"):
+                run(select, pl.DataFrame({"x": [-3]}))
+        finally:
+            spark.conf.unset("spark.sql.ansi.enabled")
