@@ -23,7 +23,7 @@ from scalers.stats.groups import NO_KEYS
 from scalers.stats.summary import Summary
 from scalers.stats.table import Feature, Table, View
 
-_VERSION = 1
+_VERSION = 2
 
 _Array = tuple[str, list[int], bytes]
 
@@ -43,6 +43,7 @@ class _Entry(msgspec.Struct, array_like=True):
     layouts: list[tuple[Layout, tuple[str, int]]]
     widths: dict[str, tuple[str, int]]
     rows: int
+    contradicted: frozenset[str]
 
 
 def scan_cached(job: tuple[Request, Store], share: Share, token: Token) -> Gathered:
@@ -54,7 +55,8 @@ def scan_cached(job: tuple[Request, Store], share: Share, token: Token) -> Gathe
         with suppress(Changed, msgspec.DecodeError):
             if gathered := _decode(cache.read(entry, [(0, entry.size)])[0], key):
                 return replace(gathered, files_skipped=0 if share.number else len(share.files))
-    gathered = scan(request, share, token)
+    # Every key is watched, since a later fit may filter by any of them.
+    gathered = scan(request._replace(watched=frozenset(dict(share.files[0].keys))), share, token)
     publish_bytes(cache, path, _encode(gathered, key))
     return gathered
 
@@ -94,7 +96,9 @@ def _encode(gathered: Gathered, key: str) -> bytes:
         for view, table in gathered.statistics.items()
     ]
     body = msgspec.msgpack.encode(
-        _Entry(key, tables, list(gathered.layouts.items()), gathered.widths, gathered.rows)
+        _Entry(
+            key, tables, list(gathered.layouts.items()), gathered.widths, gathered.rows, gathered.contradicted
+        )
     )
     return zlib.crc32(body).to_bytes(4) + body
 
@@ -116,7 +120,9 @@ def _decode(data: bytes, key: str) -> Gathered | None:
         )
         for table in entry.tables
     }
-    return Gathered(statistics, dict(entry.layouts), entry.widths, entry.rows)
+    return Gathered(
+        statistics, dict(entry.layouts), entry.widths, entry.rows, contradicted=entry.contradicted
+    )
 
 
 def _packed(array: np.ndarray[Any, Any]) -> _Array:

@@ -74,7 +74,7 @@ def check(
         from scalers.engine.measure import measure  # frames and arrays need no Dask
 
         sources = Sources.find(source, request.where, storage_options)
-        gathered = measure(sources, request._replace(where=sources.where), options, progress)
+        sources, gathered = measure(sources, request, options, progress)
     else:
         gathered = memory.gather_memory(source, request, fitted.columns, options.client)
     survey = Survey.of(gathered, sources.name if sources else PLACE)

@@ -67,10 +67,9 @@ def fit(
     request = Request.of(steps, distributions, weight, parse_where(where))
     sources = None
     if is_paths(source):
-        from scalers.engine.measure import measure_for_fit  # frames and arrays need no Dask
+        from scalers.engine.measure import measure  # frames and arrays need no Dask
 
         sources = Sources.find(source, request.where, storage_options)
-        request = request._replace(where=sources.where)
         if min_partitions and sources.partitions < min_partitions:
             raise DataError(
                 f"the fit selects {sources.partitions:,} partitions of {sources.name}, fewer than "
@@ -83,7 +82,7 @@ def fit(
         cache_store = None if cache is None else open_store(cache, storage_options)
         if cache_store:
             artifact.refuse_among_data(cache_store, urls, "cache")
-        gathered = measure_for_fit(sources, steps, request, cache_store, options, progress)
+        sources, gathered = measure(sources, request, options, progress, steps, cache_store)
     elif cache is not None or min_partitions:
         raise ConfigError("cache and min_partitions apply to files, not to a frame")
     else:

@@ -39,7 +39,10 @@ class Rows(Protocol):
 
 @dataclass
 class Gathered:
-    """`layouts` has the first file and the number of files with each, and `widths` likewise."""
+    """`layouts` has the first file and the number of files with each, and `widths` likewise.
+
+    `contradicted` has the watched partition keys for which some file stores other values.
+    """
 
     statistics: Statistics = field(default_factory=dict)
     layouts: dict[Layout, tuple[str, int]] = field(default_factory=dict)
@@ -47,6 +50,7 @@ class Gathered:
     rows: int = 0
     bytes_read: int = 0
     files_skipped: int = 0
+    contradicted: frozenset[str] = frozenset()
 
     @staticmethod
     def merge(parts: Sequence["Gathered"]) -> "Gathered":
@@ -64,6 +68,7 @@ class Gathered:
                         "a vector column needs lists of one length",
                     )
             merged.rows += part.rows
+            merged.contradicted |= part.contradicted
             merged.bytes_read += part.bytes_read
             merged.files_skipped += part.files_skipped
         merged.statistics = table.merge([part.statistics for part in parts])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from scalers.dataset.publish import clear_folder
@@ -28,34 +28,39 @@ _CHAIN = 16
 _WORTH_CHECKING_FIRST = 1 << 30
 
 
-def measure_for_fit(
+def measure(
     sources: Sources,
-    steps: Sequence[Step],
     request: Request,
-    cache: Store | None,
     options: ClusterOptions,
     progress: Progress | None,
-) -> Gathered:
+    steps: Sequence[Step] = (),
+    cache: Store | None = None,
+) -> tuple[Sources, Gathered]:
+    """The files that `where` comes to, and what they hold. The names in `steps` are checked first."""
+    last = lru_cache(partial(_peek, sources))
     with open_runner(options, sources.samples, progress) as runner:
-        last = lru_cache(lambda: _peek(sources))
-        if sources.size > _WORTH_CHECKING_FIRST:
+        if steps and sources.size > _WORTH_CHECKING_FIRST:
             _check_names(runner, sources, last(), steps, request)
-        if not cache:
-            return _read(runner, sources, request, last)
-        shares = plan.fit_shares(sources.files, by_partition=True)
-        waiting = 6 if sources.is_remote or not cache.is_local else 0
-        try:
-            return runner.run(_reading(scan_cached, (request, cache), shares, request, waiting))
-        finally:
-            if cache.is_local:
-                clear_folder(cache.root)
+        while True:
+            request = request._replace(where=sources.where, watched=sources.trusted)
+            gathered = (
+                _read_cached(runner, sources, request, cache)
+                if cache
+                else _read(runner, sources, request, last)
+            )
+            if (corrected := sources.knowing(gathered.contradicted)) is sources:
+                return sources, gathered
+            sources = corrected
 
 
-def measure(
-    sources: Sources, request: Request, options: ClusterOptions, progress: Progress | None
-) -> Gathered:
-    with open_runner(options, sources.samples, progress) as runner:
-        return _read(runner, sources, request, lambda: _peek(sources))
+def _read_cached(runner: Runner, sources: Sources, request: Request, cache: Store) -> Gathered:
+    shares = plan.fit_shares(sources.files, by_partition=True)
+    waiting = 6 if sources.is_remote or not cache.is_local else 0
+    try:
+        return runner.run(_reading(scan_cached, (request, cache), shares, request, waiting))
+    finally:
+        if cache.is_local:
+            clear_folder(cache.root)
 
 
 def _peek(sources: Sources) -> Gathered:

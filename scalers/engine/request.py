@@ -25,13 +25,18 @@ class Pick(NamedTuple):
 
 
 class Request(NamedTuple):
-    """What a pass measures. A `lenient` one does without a weight or a number that is not there."""
+    """What a pass measures. A `lenient` one does without a weight or a number that is not there.
+
+    With `ranks_only` no parameter comes from a mean or a std. `watched` names the partition keys
+    whose folders are to be compared with a stored column of the same name.
+    """
 
     picks: tuple[Pick, ...]
     weight: str | None = None
     where: "Where | None" = None
     lenient: bool = False
     ranks_only: bool = False
+    watched: frozenset[str] = frozenset()
 
     @staticmethod
     def of(

@@ -1,6 +1,7 @@
 """A fit task: read a share of the files in batches, and return only their statistics."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from operator import itemgetter
 from typing import TypeVar
 
@@ -16,6 +17,8 @@ from scalers.engine.request import ALL_COLUMNS, Layout, Request, Stripe
 from scalers.errors import DataError
 from scalers.parquet.footer import Group
 from scalers.parquet.thrift import unzigzag
+from scalers.stats import groups
+from scalers.stats.ragged import Array
 from scalers.stats.table import fold
 from scalers.threads import one_at_a_time, overlap
 
@@ -62,13 +65,21 @@ class FileRows:
             ]
         )
 
+    def contradicted(self, keys: Iterable[str]) -> frozenset[str]:
+        """The partition keys among these that the files also store, with other values than their folders."""
+        names = [name for name in keys if name in self._columns and name in self.layout.keys]
+        stored = zip(names, self.read(names), strict=True)
+        return frozenset(name for name, values in stored if not groups.spells(*self._folders(name), values))
+
     def _key(self, name: str) -> pl.Series:
         if name not in self.layout.keys:
             return pl.Series(dtype=pl.Null).clear(self.count)
+        return pl.Series.gather(*self._folders(name))
+
+    def _folders(self, name: str) -> tuple[pl.Series, Array]:
+        """Each file's text for a key, and each row's file."""
         each = pl.Series([dict(file.keys)[name] for file in self.files], dtype=pl.String)
-        return each.gather(
-            np.repeat(np.arange(len(each), dtype=np.uint32), [part.rows for part in self.parts])
-        )
+        return each, np.repeat(np.arange(len(each), dtype=np.uint32), [part.rows for part in self.parts])
 
 
 def open_files(files: Sequence[DataFile]) -> list[_Opened]:
@@ -84,6 +95,18 @@ def _each(function: Callable[[T], R], items: Sequence[T], files: Sequence[DataFi
 def scan_footers(_: None, share: Share, token: Token) -> Gathered:
     """The layouts alone."""
     return Gathered.merge([_counted(share, layout, run) for layout, run in _runs(open_files(share.files))])
+
+
+def sample_contradictions(file: DataFile, keys: Iterable[str]) -> frozenset[str]:
+    """`FileRows.contradicted` for a file's first rows. A damaged file is named if it is ever selected."""
+    with suppress(DataError):
+        [(layout, [(_, source)])] = _runs(open_files([file]))
+        for at, group in enumerate(source.footer.groups):
+            if group.rows:
+                return FileRows(layout, [(file, Part(source, range(at, at + 1), group.rows))]).contradicted(
+                    keys
+                )
+    return frozenset()
 
 
 def scan(request: Request, share: Share, token: Token) -> Gathered:
@@ -121,6 +144,7 @@ def _gather(
             # Find the file to blame. If none fails alone, they fail together, and merging says how.
             Gathered.merge([_gather(layout, [piece], request, stripe) for piece in pieces])
             raise
+    gathered.contradicted = frozenset() if stripe.number else rows.contradicted(request.watched)
     shared = {*request.controls, *(request.where.names if request.where else ())} if stripe.number else ()
     gathered.bytes_read = sum(size for name, size in rows.bytes_read.items() if name not in shared)
     return gathered
@@ -153,14 +177,16 @@ def _batches(run: list[_Opened], share: Share) -> Iterator[list[tuple[DataFile, 
 
     def pieces() -> Iterator[tuple[DataFile, Part, int]]:
         for file, source in run:
-            groups, rows = source.footer.groups, source.footer.rows
-            if share.of == 1 and 0 < (whole := sum(map(bulk, groups)) if nested else rows) <= BATCH_ROWS:
-                yield from [(file, Part(source, range(len(groups)), rows), whole)] * bool(rows)
+            all_groups, rows = source.footer.groups, source.footer.rows
+            if share.of == 1 and 0 < (whole := sum(map(bulk, all_groups)) if nested else rows) <= BATCH_ROWS:
+                yield from [(file, Part(source, range(len(all_groups)), rows), whole)] * bool(rows)
                 continue
-            ours = range(len(groups) * share.number // share.of, len(groups) * (share.number + 1) // share.of)
-            sizes = {at: bulk(groups[at]) for at in ours if groups[at].rows}
+            ours = range(
+                len(all_groups) * share.number // share.of, len(all_groups) * (share.number + 1) // share.of
+            )
+            sizes = {at: bulk(all_groups[at]) for at in ours if all_groups[at].rows}
             for some in batches(sizes, sizes.__getitem__, BATCH_ROWS, len(sizes)):
-                part = Part(source, range(some[0], some[-1] + 1), sum(groups[at].rows for at in some))
+                part = Part(source, range(some[0], some[-1] + 1), sum(all_groups[at].rows for at in some))
                 yield file, part, BATCH_ROWS + 1  # so that it stands alone
 
     for batch in batches(pieces(), itemgetter(2), BATCH_ROWS, len(run)):

@@ -2,18 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
 from scalers.dataset import listing
 from scalers.dataset.listing import DataFile
-from scalers.dataset.reader import ParquetFile
 from scalers.dataset.store import PathLike, StorageOptions, Store
+from scalers.engine.scan import sample_contradictions
 from scalers.errors import ConfigError, DataError, abridge
-from scalers.stats import groups
 
 if TYPE_CHECKING:
     from scalers.dataset.where import Where
@@ -30,14 +26,28 @@ class Sources:
         source: PathLike | Sequence[PathLike], where: "Where | None", options: StorageOptions
     ) -> "Sources":
         stores = listing.expand([source] if isinstance(source, str | os.PathLike) else source, options)
-        files = _list(stores, where)
-        if where and (stored := _contradicted_keys((files or _list(stores, None))[:1], where)):
-            where = replace(where, stored=stored)
-            files = _list(stores, where)
-        sources = Sources(stores, files, where)
-        if not files:
+        sources = Sources(stores, _list(stores, where), where)
+        for file in (sources.files or _list(stores, None))[:1] if where else ():
+            sources = sources.knowing(sample_contradictions(file, sources.trusted))
+        if not sources.files:
             raise no_files(sources.name, where)
         return sources
+
+    @property
+    def trusted(self) -> frozenset[str]:
+        """The names in `where` that folders decide, wherever they are partition keys."""
+        return self.where.names - self.where.stored if self.where else frozenset()
+
+    def knowing(self, contradicted: frozenset[str]) -> "Sources":
+        """The files to read, given keys that some file stores with other values than its folders.
+
+        The stored column wins. Most writers that store a key repeat the folder's value, and while that
+        holds the folders go on deciding, which spares reading the partitions that they rule out.
+        """
+        if not self.where or not (doubted := contradicted & self.trusted):
+            return self
+        where = replace(self.where, stored=self.where.stored | doubted)
+        return Sources(self.stores, _list(self.stores, where), where)
 
     @property
     def name(self) -> str:
@@ -88,28 +98,3 @@ def _list(stores: list[Store], where: "Where | None") -> list[DataFile]:
         return listed[0]
     by_url = {file.url: file for files in listed for file in files}
     return [by_url[url] for url in sorted(by_url)]
-
-
-def _contradicted_keys(samples: list[DataFile], where: "Where") -> frozenset[str]:
-    """The keys in `where` that a sample file also stores, with values other than its folders'.
-
-    The stored column wins. Most writers that store a key repeat the folder's value, and there the
-    folders can go on deciding, which spares reading the partitions that they rule out.
-    """
-    contradicted = set()
-    for file in samples:
-        with suppress(DataError):  # a file that is damaged is named if it is ever selected
-            source = ParquetFile(file.store, file.file)
-            keys = {
-                name: value
-                for name, value in file.keys
-                if name in where.names and name in source.footer.schema.columns
-            }
-            first = [group for group in source.footer.groups if group.rows][:1]
-            for name, stored in zip(
-                keys, source.decode(first, list(keys)) if keys and first else (), strict=False
-            ):
-                folder = groups.key_frame([pl.Series([keys[name]], dtype=pl.String)])
-                if (groups.locate(groups.key_frame([stored.unique()]), folder) < 0).any():
-                    contradicted.add(name)
-    return frozenset(contradicted)
