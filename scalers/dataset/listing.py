@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,7 +10,7 @@ from scalers.dataset import delta
 from scalers.dataset.disk import open_store
 from scalers.dataset.partitions import Keys, is_hidden, is_partition, is_visible, keys_in, parent
 from scalers.dataset.store import File, PathLike, StorageOptions, Store
-from scalers.errors import DataError
+from scalers.errors import DataError, StorageError
 from scalers.threads import overlap
 
 if TYPE_CHECKING:
@@ -65,7 +66,11 @@ def expand(sources: Sequence[PathLike], options: StorageOptions) -> list[Store]:
 def list_source(store: Store, where: "Where | None") -> Listing:
     """The data files of a source that `where` does not rule out, in path order."""
     _refuse_part_of_table(store)
-    if single := store.stat(store.root):
+    top = None
+    if not store.is_local and "." not in store.root.rpartition("/")[2]:
+        with suppress(StorageError):  # it may be one file, and listing not allowed
+            top = store.children(store.root)  # two requests fewer, if it is a folder
+    if not (top and any(top)) and (single := store.stat(store.root)):
         if single.path.lower().endswith(_TEXT_FORMATS):
             raise DataError(
                 f"{store.name} is a CSV file, and scalers reads Parquet",
@@ -78,7 +83,7 @@ def list_source(store: Store, where: "Where | None") -> Listing:
             keys_in(parent(store.root)),
         )
         return Listing(_admitted([file], where), [], [], "file")
-    top = store.children(store.root)
+    top = top or store.children(store.root)
     if store.path_of(_DELTA_LOG) in top[0]:
         live = [DataFile(store, *found) for found in delta.live_files(store)]
         return Listing(sorted(_admitted(live, where), key=lambda file: file.relative), [], [], "delta")

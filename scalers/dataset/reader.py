@@ -1,23 +1,24 @@
 """Reading Parquet files from a store: footers first, then only the chunks that are needed."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
 from types import TracebackType
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from scalers.dataset.store import Changed, File, Store, as_text
 from scalers.errors import DataError
 from scalers.parquet import decode
-from scalers.parquet.chunk import Span
+from scalers.parquet.chunk import Extents, Span
 from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import TRAILER, Footer, Group, footer_size
 from scalers.parquet.format import MAGIC
-from scalers.parquet.pages import has_checksum
+from scalers.parquet.pages import has_checksum, read_pages
 from scalers.parquet.schema import Column
 from scalers.parquet.thrift import Damaged
-from scalers.threads import one_at_a_time, overlap
+from scalers.threads import one_at_a_time, overlap, spread
 
 _SMALLEST_TAIL = 8 << 10
 _LARGEST_TAIL = 256 << 10
@@ -62,16 +63,11 @@ class ParquetFile:
     def name(self) -> str:
         return self.store.name_of(self.file.path)
 
-    @cached_property
+    @property
     def suits_polars(self) -> bool:
-        """Polars takes only UTF-8 paths, ignores checksums, and believes the footer's total of rows."""
-        with self:
-            return (
-                self.store.is_local
-                and as_text(self.file.path) == self.file.path
-                and not (self.footer.miscounts_rows or self.footer.understates_sizes)
-                and not has_checksum(self.read([(len(MAGIC), _PAGE_HEADER_START)])[0])
-            )
+        """Polars takes only UTF-8 paths, and believes the footer's total of rows."""
+        readable = self.store.is_local and as_text(self.file.path) == self.file.path
+        return readable and not (self.footer.miscounts_rows or self.footer.understates_sizes)
 
     def read(self, ranges: Sequence[Span]) -> list[bytes]:
         """The bytes of each (start, size), up to the end of the file."""
@@ -136,13 +132,43 @@ def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.D
     sources = [part.source for part in parts]
     with sources[0]:
         excerpt = Excerpt([Piece(part.source.footer, part.row_groups) for part in parts], columns)
-        if sum(excerpt.column_sizes) > _WORTH_OPENING * len(parts) and all(
-            source.suits_polars for source in sources
+        if sum(excerpt.column_sizes) <= _WORTH_OPENING * len(parts):
+            return _decode(sources, excerpt, columns), excerpt.column_sizes
+        frame = None
+        if all(source.suits_polars for source in sources) and all(
+            _pages_hold(part, columns) for part in parts
         ):
             frame = decode.by_polars(_scan(parts, columns), excerpt.rows, columns)
-            if frame is not None:
-                return frame, excerpt.column_sizes
-        return _decode(sources, excerpt, columns), excerpt.column_sizes
+
+    def alone(piece: tuple[ParquetFile, list[Group]]) -> pl.DataFrame:
+        return pl.DataFrame(piece[0].decode(piece[1], [column.name for column in columns]))
+
+    if frame is None:  # file by file, so that fetching and decoding overlap
+        each = spread if all(source.store.is_local for source in sources) else overlap
+        frame = pl.concat(each(alone, [(part.source, part.row_groups) for part in parts]))
+    return frame, excerpt.column_sizes
+
+
+def _pages_hold(part: Part, columns: Sequence[Column]) -> bool:
+    """Whether the pages pass any checksums, which Polars ignores. If not, PyArrow will say why."""
+    source = part.source
+
+    def verify(extent: list[int]) -> None:
+        values, start, size = extent
+        for page in read_pages(source.read([(start, size)])[0], values):
+            page.verify()
+
+    with source, suppress(Damaged):
+        if has_checksum(source.read([(len(MAGIC), _PAGE_HEADER_START)])[0]):
+            entries = [
+                group.chunks[leaf]
+                for group in part.row_groups
+                for column in columns
+                for leaf in column.leaves
+            ]
+            list(spread(verify, np.transpose(Extents.of(entries, source.footer.data_end)).tolist()))
+        return True
+    return False
 
 
 def _decode(sources: Sequence[ParquetFile], excerpt: Excerpt, columns: Sequence[Column]) -> pl.DataFrame:

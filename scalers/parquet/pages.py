@@ -59,6 +59,10 @@ class Page(msgspec.Struct, gc=False):
     nulls: int = 0
     compressed: bool = True
 
+    def verify(self) -> None:
+        if self.crc is not None and checksum(self.body) != self.crc:
+            raise Damaged("a page fails its checksum")
+
     def header(self, raw_size: int, size: int, crc: int | None, compressed: bool) -> bytes:
         """Its header for another body, without the statistics and order of the old values."""
         return b"\x15%c\x15%b\x15%b%b%b%b%b\0\0" % (

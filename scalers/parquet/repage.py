@@ -148,8 +148,7 @@ def _has_known_levels(page: Page, stored: Stored) -> bool:
 
 def _open(page: Page, reader: Compressor, has_levels: bool) -> tuple[Buffer, Buffer]:
     """A page's levels and what follows them, both uncompressed."""
-    if page.crc is not None and checksum(page.body) != page.crc:
-        raise Damaged("a page fails its checksum")
+    page.verify()
     if page.kind == PageType.DATA_V2:
         split = page.level_bytes
         if not 0 <= split <= min(len(page.body), page.raw_size):

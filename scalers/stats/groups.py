@@ -221,5 +221,10 @@ def _rows_in(numbered: pl.DataFrame, keys: pl.DataFrame) -> Array:
     if dense := _dense(keys, keys.height // 4):  # look up each possible key once
         possible = key_frame([pl.Series(dense.low + np.arange(dense.span))])
         return _rows_in(numbered, possible).take(dense.from_low(), mode="wrap")
+    if keys.dtypes == [pl.String] and numbered.height < keys.height // 64:  # thrice as fast as a join
+        texts = numbered.to_series(1).drop_nulls()
+        codes = keys.to_series().cast(pl.Enum(texts), strict=False).to_physical().cast(pl.UInt32)
+        if not codes.has_nulls():
+            return _rows_in(numbered, texts.to_frame()).take(codes.to_numpy(), mode="wrap")
     joined = keys.join(numbered, keys.columns, "left", nulls_equal=True, maintain_order="left")
     return joined["row"].cast(pl.Int64).fill_null(-1).to_numpy()

@@ -6,17 +6,19 @@ it, merging the parts of a column such as 1e9 ± 1 would cost the standard devia
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from scalers.stats.ragged import Array
 from scalers.stats.values import widened
+from scalers.threads import spread
 
 FIELDS = ("count", "infinite", "min", "max", "mean", "residual", "std")
 COUNT, INFINITE, MIN, MAX, MEAN, RESIDUAL, STD = range(len(FIELDS))
 
+_LONG_COLUMN = 1 << 17
 _SAFE_TO_SQUARE = (1e-140, 1e140)
 _SAFE_MEAN_TO_STD = 1e3
 _SAFE_SHIFT_TO_STD = 16
@@ -39,15 +41,23 @@ def empty(*shape: int) -> Array:
 
 
 def of_frame(frame: pl.DataFrame) -> tuple[Array, Array]:
-    """The moments of each column by one Polars query, and which of them can be trusted.
+    """The moments of each column by Polars, and which of them can be trusted.
 
     The others hold NaN or inf, or values too large, small or close together: see `of_groups`.
+    A column in one chunk gives the same bits on any number of threads, by either way below.
     """
-    frame = frame.rechunk()
-    frame.columns = [str(position) for position in range(frame.width)]
-    query = frame.lazy().select(_aggregations(tuple(dtype == pl.Float32 for dtype in frame.dtypes)))
-    # One chunk on the in-memory engine gives the same bits on any number of threads.
-    row = query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none()).row(0)
+    row: Any
+    if frame.height >= _LONG_COLUMN:  # one at a time, so that each is copied and measured in cache
+        row = list(
+            spread(
+                lambda column: _aggregated(column.rechunk(), column.dtype == pl.Float32), frame.get_columns()
+            )
+        )
+    else:
+        frame = frame.rechunk()
+        frame.columns = [str(position) for position in range(frame.width)]
+        query = frame.lazy().select(_aggregations(tuple(dtype == pl.Float32 for dtype in frame.dtypes)))
+        row = query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none()).row(0)
     moments = empty(frame.width)
     moments[COUNT] = frame.height - np.array(frame.null_count().row(0))
     moments[[MIN, MAX, MEAN, STD]] = np.array(row, np.float64).reshape(-1, 4).T
@@ -60,12 +70,15 @@ def of_frame(frame: pl.DataFrame) -> tuple[Array, Array]:
 @lru_cache(maxsize=16)
 def _aggregations(narrow: tuple[bool, ...]) -> list[pl.Expr]:
     """Column after column, so that each is still in cache for its later aggregations."""
-    aggregations = []
-    for position, is_float32 in enumerate(narrow):
-        column = pl.col(str(position))
-        wide = column.cast(pl.Float64) if is_float32 else column
-        aggregations += [column.min(), column.max(), wide.mean(), wide.std(ddof=0)]
-    return [aggregation.alias(str(at)) for at, aggregation in enumerate(aggregations)]
+    listed = [
+        each for at, is_float32 in enumerate(narrow) for each in _aggregated(pl.col(str(at)), is_float32)
+    ]
+    return [aggregation.alias(str(at)) for at, aggregation in enumerate(listed)]
+
+
+def _aggregated(column: pl.Series | pl.Expr, is_float32: bool) -> list[Any]:
+    wide = column.cast(pl.Float64) if is_float32 else column
+    return [column.min(), column.max(), wide.mean(), wide.std(ddof=0)]
 
 
 @np.errstate(all="ignore")

@@ -23,16 +23,17 @@ def with_footer(path, body):
     return path
 
 
-def test_a_page_that_fails_its_checksum_is_an_error():
+@pytest.mark.parametrize("rows", [100, 100_000], ids=["excerpt", "read in place"])
+def test_a_page_that_fails_its_checksum_is_an_error(rows):
     path = write(
         "in.parquet",
-        {"x": np.arange(100.0)},
+        {"x": np.arange(rows, dtype=float)},
         compression="none",
         use_dictionary=False,
         write_page_checksum=True,
     )
     data = bytearray(path.read_bytes())
-    data[300] ^= 1
+    data[rows * 6] ^= 1
     path.write_bytes(data)
     for job in jobs(path):
         with pytest.raises(scalers.DataError, match=r"in\.parquet.*checksum"):
