@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
-import numpy as np
 import polars as pl
+
+from scalers.allocator import keep_freed_memory
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,9 +24,7 @@ _busy: set[int] = set()
 _turn = threading.Lock()
 _this_thread = threading.local()
 
-# glibc hands freed memory back to the kernel unless it has seen a block as large freed before (see
-# M_MMAP_THRESHOLD in mallopt(3)). Without this, each temporary array is paged in afresh.
-np.empty(30 << 20, np.uint8)
+keep_freed_memory()
 
 
 @cache

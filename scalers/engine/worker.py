@@ -1,9 +1,7 @@
 """What runs on a cluster before any task. It must load without Polars, so as to cap its threads."""
 
-import ctypes
 import os
 import pickle
-import platform
 import sys
 from functools import cache
 from importlib.metadata import version
@@ -13,8 +11,6 @@ from distributed import WorkerPlugin
 
 import scalers
 from scalers.errors import ScalersError
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Prepare(WorkerPlugin):
@@ -27,11 +23,6 @@ class Prepare(WorkerPlugin):
         if "polars" not in sys.modules:
             os.environ.setdefault("POLARS_MAX_THREADS", str(worker.state.nthreads))
             os.environ.setdefault("POLARS_THP", "1")  # huge pages, since it pages in anew for each job
-        # Dask has glibc return all freed memory at once, so that each temporary array is paged in
-        # afresh, at up to three times the cost. These are the limits that glibc itself grows to.
-        if platform.libc_ver()[0] == "glibc":
-            for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
-                ctypes.CDLL(None).mallopt(option, size)
 
 
 @cache

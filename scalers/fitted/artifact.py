@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 import msgspec
 import polars as pl
@@ -17,8 +18,10 @@ from scalers.fitted.record import Training, identify
 from scalers.fitted.step_fit import StepFit, Target
 from scalers.methods import AnyStep
 from scalers.methods.knots import Knots
+from scalers.parquet.footer import Group
 from scalers.stats import groups
 from scalers.stats.table import RAW, Statistics, Table, View, side_by_side
+from scalers.threads import spread
 
 FORMAT_VERSION = 1
 
@@ -57,8 +60,11 @@ class Artifact:
         start = 0
         for fit in self.fits if "rows" in stored else ():
             slices = partial(_slices, self.source, range(start, start := start + len(fit.has_values)))
-            for view in [RAW] if raw_only else [need.view for need in fit.step.needs()]:
-                found.setdefault(view, []).append(layout.read_table(fit, view, slices, stored))
+            wanted = [RAW] if raw_only else [need.view for need in fit.step.needs()]
+            for through in dict.fromkeys(view.through for view in wanted):
+                views = [view for view in wanted if view.through == through]
+                for view, table in zip(views, layout.read_tables(fit, views, slices, stored), strict=True):
+                    found.setdefault(view, []).append(table)
         self.source.verify_if_reread()
         return {view: side_by_side(tables) for view, tables in found.items()}
 
@@ -191,9 +197,13 @@ def _read_step(source: ParquetFile, entry: _StepEntry, rows: range) -> StepFit:
 
 def _slices(source: ParquetFile, rows: range, names: list[str]) -> Iterator[list[pl.Series]]:
     """Some columns of some rows, a row group at a time. A row group holds whole features."""
-    start = 0
-    for group in source.footer.groups:
-        first, stop = max(rows.start, start), min(rows.stop, start + group.rows)
-        if first < stop:
-            yield [column.slice(first - start, stop - first) for column in source.decode([group], names)]
-        start += group.rows
+    starts = accumulate((group.rows for group in source.footer.groups), initial=0)
+    cuts = [
+        (group, range(max(rows.start - start, 0), min(rows.stop - start, group.rows)))
+        for group, start in zip(source.footer.groups, starts, strict=False)
+    ]
+
+    def decode(cut: tuple[Group, range]) -> list[pl.Series]:
+        return [column.slice(cut[1].start, len(cut[1])) for column in source.decode([cut[0]], names)]
+
+    return spread(decode, [cut for cut in cuts if cut[1]])

@@ -1,6 +1,7 @@
 """A fit as a table with a row per step, column and group, and back again."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -83,29 +84,37 @@ def prefix(through: tuple[str, ...]) -> str:
     return "".join(f"{function}_" for function in through)
 
 
-def read_table(
-    fit: StepFit, view: View, slices: Callable[[list[str]], Iterator[list[pl.Series]]], stored: Sequence[str]
-) -> Table:
-    """One view of one step. `slices` gives the named columns of its rows, whole features at a time."""
-    names = [prefix(view.through) + name for name in ("rows", *moments.FIELDS)]
-    summary_names = [name for name in (prefix(view.through) + name for name in _SUMMARY) if name in stored]
-    slots = np.arange(1, fit.slots) if view.by else np.array([0])
-    numbers, summaries, features = [], {}, iter(fit.features)
+def read_tables(
+    fit: StepFit,
+    views: Sequence[View],
+    slices: Callable[[list[str]], Iterator[list[pl.Series]]],
+    stored: Sequence[str],
+) -> list[Table]:
+    """Views of one step that differ only in their groups, and so share columns.
+
+    `slices` gives the named columns of the step's rows, whole features at a time.
+    """
+    start = prefix(views[0].through)
+    names = [start + name for name in ("rows", *moments.FIELDS)]
+    summary_names = [start + name for name in _SUMMARY if start + name in stored]
+    slots = [np.arange(1, fit.slots) if view.by else np.array([0]) for view in views]
+    summaries: list[dict[Feature, Summary]] = [{} for _ in views]
+    blocks, features = [], iter(fit.features)
     for columns in slices(names + summary_names):
-        block = np.stack([column.to_numpy() for column in columns[: len(names)]]).reshape(
-            len(names), -1, fit.slots
-        )
-        numbers.append(block[:, :, slots])
+        block = np.stack([column.to_numpy() for column in columns[: len(names)]])
+        blocks.append(block := block.reshape(len(names), -1, fit.slots))
         lists = [from_lists(column) for column in columns[len(names) :]]
-        for at in range(block.shape[1]):
-            feature = next(features)
-            if lists:
-                summary = Summary(lists[0][0], *(flat for _, flat in lists)).take(at * fit.slots + slots)
+        for at, feature in enumerate(islice(features, block.shape[1]) if lists else ()):
+            for own, found in zip(slots, summaries, strict=True):
+                summary = Summary(lists[0][0], *(flat for _, flat in lists)).take(at * fit.slots + own)
                 if len(summary.values):
-                    summaries[feature] = summary
-    joined = np.concatenate(numbers, axis=1)
-    found = np.where(np.isnan(joined[1:]), moments.empty(1, 1), joined[1:])
-    return Table(fit.keys if view.by else NO_KEYS, joined[0, 0], fit.features, found, summaries)
+                    found[feature] = summary
+    tables = []
+    for view, own, found in zip(views, slots, summaries, strict=True):
+        joined = np.concatenate([block[:, :, own] for block in blocks], axis=1)
+        numbers = np.where(np.isnan(joined[1:]), moments.empty(1, 1), joined[1:])
+        tables.append(Table(fit.keys if view.by else NO_KEYS, joined[0, 0], fit.features, numbers, found))
+    return tables
 
 
 def from_lists(column: pl.Series) -> tuple[Array, Array]:
