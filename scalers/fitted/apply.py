@@ -16,6 +16,9 @@ from scalers.threads import spread
 
 POLARS_TYPES = {"float32": pl.Float32(), "float64": pl.Float64()}
 
+# Up to this many rows, a column's time goes on Python and not on arithmetic.
+SHORT_COLUMN = 1 << 15
+
 _VALUES_IN_CACHE = 1 << 17
 _VALUES_PER_THREAD = 1 << 20
 
@@ -90,6 +93,17 @@ def outputs(units: Sequence[Unit]) -> list[Binding]:
     return [binding for *_, binding in sorted(placed, key=lambda item: item[:2])]
 
 
+def merged(units: Sequence[Unit], alike: Callable[[Unit], object] = lambda _: None) -> list[Unit]:
+    """The same work in as few units as row norms allow, among those that `alike` does not tell apart."""
+    joined: dict[object, list[Unit]] = {}
+    for unit in units:
+        joined.setdefault(unit if unit.fit.step.is_rowwise else (unit.fit, alike(unit)), []).append(unit)
+    return [
+        some[0]._replace(bindings=tuple(binding for unit in some for binding in unit.bindings))
+        for some in joined.values()
+    ]
+
+
 def check_columns(bindings: Sequence[Binding], types: Mapping[str, str]) -> None:
     for binding in bindings:
         binding.check_type(types.get(binding.source, "null"))
@@ -97,26 +111,43 @@ def check_columns(bindings: Sequence[Binding], types: Mapping[str, str]) -> None
             raise DataError(f"the column {binding.output!r} is there already", "was this data scaled before?")
 
 
+def locate_all(
+    units: Sequence[Unit], key: Callable[[str], pl.Series], rows: int
+) -> dict[StepFit, Located | None]:
+    return {fit: locate(fit, key, rows) for fit in dict.fromkeys(unit.fit for unit in units)}
+
+
 def scale_columns(
     units: Sequence[Unit],
     column: Callable[[str], pl.Series],
-    key: Callable[[str], pl.Series],
+    rows: int,
+    located: Mapping[StepFit, Located | None],
     notices: Notices,
 ) -> dict[str, Scaled]:
-    """The new columns by name. `key` gives a `by` column, or one value that every row has."""
-    rows = len(column(units[0].bindings[0].source))
-    located = {fit: locate(fit, key, rows) for fit in dict.fromkeys(unit.fit for unit in units)}
+    """The new columns by name."""
 
     def work(unit: Unit) -> list[Scaled]:
         return scale_unit(
             unit, [column(binding.source) for binding in unit.bindings], located[unit.fit], notices
         )
 
-    made = spread(work, units, rows >= _VALUES_IN_CACHE // 4)
+    made = spread(work, units, rows >= SHORT_COLUMN)
     return {each.series.name: each for scaled in made for each in scaled}
 
 
+def scale_block(unit: Unit, x: Array, located: Located | None, notices: Notices) -> Array:
+    """Columns of plain numbers that all get one type and no nulls, as a matrix."""
+    fit, numbers = unit.fit, [binding.number for binding in unit.bindings]
+    y = np.empty(x.shape, unit.bindings[0].dtype, order="F")
+    scale_matrix(fit, x, y, fit.features_of(numbers), located, unit.inverse, notices)
+    if located:
+        for number in numbers:
+            fit.unseen(number, located.slots, located.keys, notices, located.repeats)
+    return y
+
+
 def locate(fit: StepFit, key: Callable[[str], pl.Series], rows: int) -> Located | None:
+    """`key` gives a `by` column, or one value that every row has."""
     if not fit.step.by:
         return None
     keys = [key(name) for name in fit.step.by]

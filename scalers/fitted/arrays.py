@@ -35,17 +35,6 @@ def as_matrix(data: Any) -> Array:
     return array[:, None] if array.ndim == 1 else array
 
 
-def merged(units: Sequence[Unit]) -> list[Unit]:
-    """The same work in as few units as row norms allow."""
-    joined: list[Unit] = []
-    for unit in units:
-        if joined and joined[-1].fit is unit.fit and not unit.fit.step.is_rowwise:
-            joined[-1] = unit._replace(bindings=joined[-1].bindings + unit.bindings)
-        else:
-            joined.append(unit)
-    return joined
-
-
 def transform_array(
     data: Any, units: Sequence[Unit], layouts: Sequence[Sequence[str]], notices: Notices
 ) -> Array:
@@ -78,7 +67,7 @@ def transform_array(
             raise DataError(f"an array has no column {name!r} to group by", "transform a frame that has it")
         return pl.Series(x[:, places[name][0]])
 
-    for unit in merged(units):
+    for unit in apply.merged(units):
         fit, located = unit.fit, apply.locate(unit.fit, key, len(x))
         read = as_index([at for binding in unit.bindings for at in places[binding.source]])
         written = as_index([at for binding in unit.bindings for at in places[binding.output]])

@@ -1,28 +1,31 @@
 """Polars, Arrow and pandas frames behind one small interface. Only needed columns are converted."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from decimal import Decimal
-from functools import cache
-from numbers import Number
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from scalers.errors import ConfigError, DataError, first_line
-from scalers.fitted import apply, selection
-from scalers.fitted.apply import Scaled, Unit
-from scalers.fitted.notices import Notices
+from scalers.errors import ConfigError, DataError
+from scalers.fitted import selection
+from scalers.fitted.apply import Scaled
+from scalers.stats.ragged import Array
+from scalers.stats.values import is_native
 
 PLACE = "the frame"
-
-_name_of = cache(str)  # NumPy takes 10 µs to name a type
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
     """`isinstance` that never imports: a library that is not loaded made no value."""
     return isinstance(value, tuple(getattr(sys.modules.get(module), name, ()) for name in names))
+
+
+class Block(NamedTuple):
+    """New columns with no nulls, as a column-major matrix."""
+
+    names: list[str]
+    matrix: Array
 
 
 class Frame:
@@ -36,9 +39,13 @@ class Frame:
         if isinstance(data, pl.DataFrame):
             return Frame(data)
         if is_instance(data, "pyarrow", "Table", "RecordBatch"):
-            return _Arrow(data)
+            from scalers.fitted.arrow_frame import ArrowFrame
+
+            return ArrowFrame(data)
         if is_instance(data, "pandas", "DataFrame"):
-            return _Pandas(data)
+            from scalers.fitted.pandas_frame import PandasFrame
+
+            return PandasFrame(data)
         raise ConfigError(
             f"cannot scale a {type(data).__name__}",
             "give a Polars, Arrow, pandas or Dask frame, or a NumPy array",
@@ -56,171 +63,33 @@ class Frame:
         series: pl.Series = self.data.get_column(name).alias("")
         return series
 
-    def with_columns(self, columns: Mapping[str, Scaled], sources: Mapping[str, str]) -> Any:
-        new = {name: scaled.series for name, scaled in columns.items()}
-        return pl.DataFrame(list(({series.name: series for series in self.data} | new).values()))
+    def plain(self) -> set[str]:
+        """The columns that are just numbers, with no nulls."""
+        return {column.name for column in self.data if not column.has_nulls() and is_native(column.dtype)}
+
+    def matrix(self, names: Sequence[str]) -> Array:
+        """Plain columns side by side."""
+        return np.array([self.data.get_column(name).to_numpy() for name in names], np.float64).T
+
+    def with_columns(
+        self, sources: Mapping[str, str], columns: Mapping[str, Scaled], blocks: Sequence[Block]
+    ) -> Any:
+        """The frame with new columns. `sources` has their order, and the column that each is made from."""
+        old = dict(zip(self.data.columns, self.data.get_columns(), strict=True))
+        return pl.DataFrame(list((old | as_series(sources, columns, blocks)).values()))
 
 
-class _Arrow(Frame):
-    def types(self) -> dict[str, str]:
-        return _unique([(field.name, self._type(field)) for field in self.data.schema])
-
-    def column(self, name: str) -> pl.Series:
-        return pl.Series(self.data.column(name)).alias("")
-
-    def with_columns(self, columns: Mapping[str, Scaled], sources: Mapping[str, str]) -> Any:
-        import pyarrow as pa
-
-        from scalers.parquet import annotations
-
-        fields = {field.name: field for field in self.data.schema}
-        arrays = dict(zip(fields, self.data.columns, strict=True))
-        changes = []
-        for name, (series, _) in columns.items():
-            arrays[name] = series.to_arrow()
-            if pa.types.is_list(fields[sources[name]].type):
-                arrays[name] = arrays[name].cast(pa.list_(arrays[name].type.value_type))
-            kind = selection.type_name(series.dtype)
-            changes.append(
-                annotations.Change(
-                    sources[name], name, selection.element_of(kind), True, selection.is_vector(kind)
-                )
-            )
-        fields |= {name: pa.field(name, arrays[name].type) for name in columns}
-        schema = pa.schema(
-            fields.values(), annotations.rewrite(self.data.schema.metadata or {}, changes) or None
-        )
-        return type(self.data).from_arrays(list(arrays.values()), schema=schema)
-
-    def index(self) -> frozenset[str]:
-        from scalers.parquet import annotations
-
-        return annotations.pandas_index((self.data.schema.metadata or {}).get(annotations.PANDAS))
-
-    def _type(self, field: Any) -> str:
-        try:
-            return selection.type_name(pl.Schema([field])[field.name])
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError):
-            return str(field.type)
+def as_series(
+    order: Mapping[str, str], columns: Mapping[str, Scaled], blocks: Sequence[Block]
+) -> dict[str, pl.Series]:
+    made = {name: scaled.series for name, scaled in columns.items()}
+    for names, matrix in blocks:
+        made.update(zip(names, map(pl.Series, names, matrix.T), strict=True))
+    return {name: made[name] for name in order}
 
 
-class _Pandas(Frame):
-    def __init__(self, data: Any) -> None:
-        super().__init__(data)
-        self.labels = _unique([(str(label), label) for label in data.columns])
-        self.columns = dict(data.items())
-
-    def types(self) -> dict[str, str]:
-        return {name: self._type(name, self.columns[label].dtype) for name, label in self.labels.items()}
-
-    def column(self, name: str) -> pl.Series:
-        column = self.columns[self.labels[name]]
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-            return pl.Series(column.to_numpy())
-        try:
-            if column.dtype == "category":
-                codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
-                return pl.Series("", column.cat.categories.to_series()).gather(codes)
-            return pl.Series("", column, nan_to_null=True)
-        except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
-            raise DataError(f"cannot read column {name!r}: {first_line(error)}") from None
-
-    def with_columns(self, columns: Mapping[str, Scaled], sources: Mapping[str, str]) -> Any:
-        pd = sys.modules["pandas"]
-        parts = dict(self.columns)
-        for name, (series, numbers) in columns.items():
-            source = self.columns[self.labels[sources[name]]].dtype
-            if isinstance(source, pd.ArrowDtype):
-                scaled = pd.arrays.ArrowExtensionArray(series.to_arrow())
-            elif series.dtype.is_nested():
-                scaled = series.to_arrow().to_numpy(zero_copy_only=False)
-            elif isinstance(source, np.dtype):
-                scaled = series.to_numpy(writable=True) if numbers is None else numbers
-            else:
-                scaled = pd.arrays.FloatingArray(
-                    series.to_numpy(writable=True), series.is_null().to_numpy(writable=True)
-                )
-            parts[self.labels.get(name, name)] = scaled
-        result = pd.DataFrame(parts, index=self.data.index, copy=False)
-        if len(parts) == len(self.labels):
-            result.columns = self.data.columns
-        return result.__finalize__(self.data)
-
-    def _type(self, name: str, dtype: Any) -> str:
-        if hasattr(dtype, "pyarrow_dtype"):
-            return selection.type_name(self.column(name).dtype)
-        if dtype.kind in "iuf":
-            return _name_of(getattr(dtype, "numpy_dtype", dtype))
-        if dtype != np.dtype(object):
-            return {"b": "boolean", "M": "timestamp"}.get(dtype.kind, str(dtype))
-        first = next(iter(self.columns[self.labels[name]].dropna()), None)
-        if first is None or isinstance(first, list | np.ndarray | Number | Decimal):
-            try:
-                return selection.type_name(self.column(name).dtype)
-            except DataError:
-                return "object"
-        return "object"
-
-
-def transform_eager(data: Any, units: Sequence[Unit], key_names: Mapping[str, str], notices: Notices) -> Any:
-    frame = Frame.of(data)
-    bindings = _checked(units, key_names, frame.types())
-    column = cache(frame.column)
-    scaled = apply.scale_columns(units, column, lambda name: column(key_names[name]), notices)
-    return frame.with_columns(
-        {binding.output: scaled[binding.output] for binding in bindings},
-        {binding.output: binding.source for binding in bindings},
-    )
-
-
-def transform_lazy(data: pl.LazyFrame, units: Sequence[Unit], key_names: Mapping[str, str]) -> pl.LazyFrame:
-    """One row-by-row expression, so that Polars can still stream, and push filters past it."""
-    schema = data.collect_schema()
-    bindings = _checked(
-        units, key_names, {name: selection.type_name(dtype) for name, dtype in schema.items()}
-    )
-    positions = {name: position for position, name in enumerate(schema)}
-    inputs = list(dict.fromkeys([*(binding.source for binding in bindings), *key_names.values()]))
-
-    def scale(columns: Sequence[pl.Series]) -> pl.Series:
-        column: Callable[[str], pl.Series] = dict(zip(inputs, columns, strict=True)).__getitem__
-        notices = Notices()
-        scaled = apply.scale_columns(units, column, lambda name: column(key_names[name]), notices)
-        notices.warn()
-        return pl.DataFrame(
-            [scaled[binding.output].series.alias(str(at)) for at, binding in enumerate(bindings)]
-        ).to_struct()
-
-    dtype = pl.Struct(
-        {str(at): apply.output_type(binding, schema[binding.source]) for at, binding in enumerate(bindings)}
-    )
-    computed = pl.map_batches(
-        [pl.nth(positions[name]).alias(str(at)) for at, name in enumerate(inputs)],
-        scale,
-        dtype,
-        is_elementwise=True,
-    )
-    result = {name: pl.nth(position) for name, position in positions.items()}
-    result |= {
-        binding.output: pl.nth(len(schema)).struct.field(str(at)).alias(binding.output)
-        for at, binding in enumerate(bindings)
-    }
-    return data.with_columns(computed.alias("_".join(["scaled", *sorted(schema, key=len)[-1:]]))).select(
-        result.values()
-    )
-
-
-def _checked(
-    units: Sequence[Unit], key_names: Mapping[str, str], types: Mapping[str, str]
-) -> list[apply.Binding]:
-    bindings = apply.outputs(units)
-    for name in [*(binding.source for binding in bindings), *key_names.values()]:
-        selection.require(name, types, PLACE)
-    apply.check_columns(bindings, types)
-    return bindings
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def by_name(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Something about each column, unless two share a name."""
     if len(found := dict(pairs)) < len(pairs):
         names = [name for name, _ in pairs]
         raise DataError(

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from scalers.errors import ConfigError, abridge, suggest
-from scalers.fitted import apply, arrays, frames, layout, overview
+from scalers.fitted import apply, arrays, frame_transform, frames, layout, overview
 from scalers.fitted.notices import Notices
 from scalers.fitted.record import Training, identify
 from scalers.fitted.step_fit import StepFit
@@ -186,7 +186,7 @@ class FittedScaler:
 
     @cached_property
     def _row_units(self) -> list[arrays.RowUnit]:
-        return [arrays.RowUnit(unit) for unit in arrays.merged(self._forward_units)]
+        return [arrays.RowUnit(unit) for unit in apply.merged(self._forward_units)]
 
     @cached_property
     def _forward_units(self) -> list[apply.Unit]:
@@ -201,12 +201,12 @@ class FittedScaler:
         actual = {fitted: present for present, fitted in (rename or {}).items()}
         key_names = {name: actual.get(name, name) for step in self.steps for name in step.by}
         if isinstance(data, pl.LazyFrame):
-            return frames.transform_lazy(data, units, key_names)
+            return frame_transform.transform_lazy(data, units, key_names)
         if frames.is_instance(data, "dask.dataframe", "DataFrame"):
             each = _ForPartitions(self, inverse, rename)
             return data.map_partitions(each, meta=each(data._meta), enforce_metadata=False)
         notices = Notices()
-        result = frames.transform_eager(data, units, key_names, notices)
+        result = frame_transform.transform_eager(data, units, key_names, notices)
         notices.warn()
         return result
 

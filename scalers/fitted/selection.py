@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -15,10 +16,11 @@ NUMERIC = frozenset(
 )
 
 
+@lru_cache(maxsize=256)
 def type_name(dtype: pl.DataType) -> str:
     """A Polars type under the name that a file's column of that type has."""
     if isinstance(dtype, pl.List | pl.Array):
-        return f"list<{type_name(dtype.inner)}>"  # type: ignore[arg-type]
+        return f"list<{type_name(dtype.inner)}>"
     name = dtype.base_type().__name__.lower()
     return {"datetime": "timestamp", "categorical": "string", "enum": "string"}.get(name, name)
 

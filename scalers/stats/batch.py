@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from scalers.stats import moments, values
 from scalers.stats.groups import Groups
 from scalers.stats.moments import Finite
 from scalers.stats.ragged import Array
-from scalers.stats.summary import Summary
+from scalers.stats.summary import MOST_POINTS, Summary
 from scalers.stats.table import SUMMARY_POINTS, Feature, Statistics, Table, View, refuse_too_many
 from scalers.threads import spread
 
@@ -18,6 +19,7 @@ from scalers.threads import spread
 Wanted = Mapping[View, Mapping[str, bool]]
 
 _DIMENSION_VALUES_AT_ONCE = 1 << 22
+_SHORT_VALUES_AT_ONCE = 1 << 17
 _WORTH_THREADS = 1 << 15
 
 
@@ -49,6 +51,7 @@ class Batch:
         # Groups come first, since their moments add up to those of the whole for next to nothing.
         self.wanted = dict(sorted(wanted.items(), key=lambda item: not item[0].by))
         self.rows, self.ranks_only = rows, ranks_only
+        self.short = rows <= MOST_POINTS and weights is None
         self.groups = {
             by: Groups.of([keys[name] for name in by], rows) for by in {view.by for view in wanted}
         }
@@ -112,7 +115,11 @@ class Batch:
             by_group = [known[view, i] for i in chosen]
             found.moments[:, :, 0] = np.hstack([moments.combine(m[:, :, None]) for m in by_group])
             done[:] = True
-        elif view == View() and weights is None and not (self.ranks_only and all(summarised.values())):
+        elif (
+            view == View()
+            and weights is None
+            and (self.short or not (self.ranks_only and all(summarised.values())))
+        ):
             some = frame if len(chosen) == frame.width else frame[:, chosen]
             found.moments[:, :, 0], done = moments.of_frame(some)
 
@@ -128,6 +135,10 @@ class Batch:
             return summary
 
         rest = [at for at, f in enumerate(found.features) if summarised[f.column] or not done[at]]
+        if self.short and view == View() and self.rows <= self.budgets[view]:
+            together, rest = [at for at in rest if done[at]], [at for at in rest if not done[at]]
+            exact = _exact_summaries([frame.to_series(chosen[at]) for at in together], self.rows)
+            found.summaries.update(zip((found.features[at] for at in together), exact, strict=True))
         for at, summary in zip(rest, spread(finish, rest, self.rows >= _WORTH_THREADS), strict=True):
             if summary is not None:
                 found.summaries[found.features[at]] = summary
@@ -144,6 +155,19 @@ class Batch:
         return moments.finite(
             groups.arrange(x), np.array([0, len(x)]) if unplaced else groups.offsets, weights
         )
+
+
+def _exact_summaries(columns: list[pl.Series], rows: int) -> Iterator[Summary]:
+    """Short columns are summarised many at a time, as if they were the groups of a long one."""
+
+    def summarise(some: list[pl.Series]) -> list[Summary]:
+        x = np.concatenate([values.numbers(column) for column in some], dtype=np.float64)
+        return Summary.of(moments.finite(x, np.arange(len(some) + 1) * rows, None), len(x)).split()
+
+    step = max(1, _SHORT_VALUES_AT_ONCE // rows)
+    return chain.from_iterable(
+        spread(summarise, [columns[at : at + step] for at in range(0, len(columns), step)])
+    )
 
 
 def _as_features(names: Sequence[str], block: pl.DataFrame) -> Iterator[tuple[list[Feature], pl.DataFrame]]:

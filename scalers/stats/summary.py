@@ -88,13 +88,20 @@ class Summary:
 
     @property
     def sizes(self) -> Array:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def take(self, groups: Array) -> "Summary":
         if np.array_equal(groups, np.arange(len(self.offsets) - 1)):
             return self
         offsets, at = ragged.pick(self.offsets, groups)
         return Summary(offsets, self.values[at], self.below[at], self.upto[at])
+
+    def split(self) -> list["Summary"]:
+        """Each group alone."""
+        return [
+            Summary(np.array([0, b - a]), self.values[a:b], self.below[a:b], self.upto[a:b])
+            for a, b in pairwise(self.offsets.tolist())
+        ]
 
     def place(self, positions: Array, groups: int) -> "Summary":
         """The same groups at `positions` among a larger number, the rest empty."""
@@ -143,13 +150,15 @@ class Summary:
 
     def rank_error(self) -> float:
         """The largest share of a group's rows that lies between two kept values; 0 if exact."""
+        if (self.below[1:] <= self.upto[:-1]).all():
+            return 0.0
         filled = self.sizes > 0
-        widest = np.maximum.reduceat(self._between(), self.offsets[:-1][filled]) if filled.any() else 0
+        widest = np.maximum.reduceat(self._between(), self.offsets[:-1][filled])
         return float(np.max(widest / self.upto[self.offsets[1:][filled] - 1], initial=0))
 
     def shortened(self, column: Finite) -> Finite:
         """The column that this summarises, as distinct values and their counts if those are far fewer."""
-        if column.weights is not None or 4 * len(self.values) > len(column.values) or self._between().any():
+        if column.weights is not None or 4 * len(self.values) > len(column.values) or self.rank_error():
             return column
         return Finite(self.values, self.offsets, (self.upto - self.below).astype(np.float64), column.infinite)
 

@@ -12,6 +12,7 @@ from dask.callbacks import Callback
 
 import scalers
 from scalers import MinMax, Standard, UnitLength
+from tests.support import examples
 
 FRAME = pl.DataFrame({"a": [10, 14], "b": [0.0, 4.0], "name": ["x", "y"]})
 
@@ -200,3 +201,23 @@ def test_nan_and_inf_in_an_array_are_left_out():
         np.testing.assert_allclose(
             scalers.fit(array).parameters["center", "scale"], expected[: array.shape[1]], 1e-10
         )
+
+
+@pytest.mark.parametrize("kind", ["polars", "arrow", "pandas"])
+@pytest.mark.parametrize("variant", ["standard", "quantile-normal", "power"])
+@pytest.mark.parametrize("options", [{}, {"by": ["k"]}, {"suffix": "_z"}, {"by": ["k"], "unseen": "null"}])
+def test_a_wide_frame_gets_what_each_column_would_alone(kind, variant, options):
+    random, types = np.random.default_rng(0), [pl.Float64, pl.Float32, pl.Int16]
+    columns = [pl.Series(f"c{at}", random.gamma(2, 9, 60)).cast(types[at % 3]) for at in range(40)]
+    columns[4] = columns[4].scatter([1], None)
+    frame = pl.DataFrame([*columns[:20], pl.Series("k", list("abc") * 20), *columns[20:]])
+    fitted = scalers.fit(
+        frame.filter(pl.col("k") != "c"), examples.changed(examples.step(variant), columns=["c*"], **options)
+    )
+    convert = {"polars": pl.DataFrame, "arrow": pl.DataFrame.to_arrow, "pandas": pl.DataFrame.to_pandas}[kind]
+    data = expected = convert(frame)
+    if kind == "pandas":
+        data.index = [7] * 60
+    for name in fitted.columns:
+        expected = fitted.select(name).transform(expected)
+    assert fitted.transform(data).equals(expected)
