@@ -150,10 +150,12 @@ class Summary:
 
     def rank_error(self) -> float:
         """The largest share of a group's rows that lies between two kept values; 0 if exact."""
-        if (self.below[1:] <= self.upto[:-1]).all():
+        if (between := self.below[1:] - self.upto[:-1]).max(initial=0) <= 0:
             return 0.0
         filled = self.sizes > 0
-        widest = np.maximum.reduceat(self._between(), self.offsets[:-1][filled])
+        widest = np.maximum.reduceat(
+            np.append(between, between.dtype.type(0)), self.offsets[:-1][filled]
+        ).astype(np.float64)
         return float(np.max(widest / self.upto[self.offsets[1:][filled] - 1], initial=0))
 
     def shortened(self, column: Finite) -> Finite:

@@ -20,7 +20,7 @@ USUAL = [
         speed.transform,
         speed.one_file,
     ),
-    *(speed.arrays, speed.one_row, speed.workers, speed.start_up, speed.slow_s3),
+    *(speed.arrays, speed.wide_frame, speed.one_row, speed.workers, speed.start_up, speed.slow_s3),
     *(scale.memory, scale.many_groups, scale.planning, scale.refit),
 ]
 SECTIONS = {section.__name__: section for section in [*USUAL, speed.spark, survey.survey]}
@@ -62,7 +62,7 @@ def main():
         help=f"of {', '.join(SECTIONS)}; or `usual`, the default, for all but the last two",
     )
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--folder", default=".benchmark", help="where the data is kept; it needs 12 GB")
+    parser.add_argument("--folder", default=".benchmark", help="where the data is kept; it needs 14 GB")
     parser.add_argument("--chart", metavar="PNG")
     arguments = parser.parse_args()
     os.environ.update(FAKE_AWS)

@@ -54,6 +54,20 @@ class Datasets:
     def small(self):
         return self.generated("small", 2000, 2000, 16, per_partition=10)
 
+    def tall_with_checksums(self):
+        """As Spark writes its files."""
+        return self.rewritten("checksums", write_page_checksum=True, write_page_index=True)
+
+    def tall_in_small_row_groups(self):
+        return self.rewritten("row-groups", row_group_size=20_000)
+
+    def rewritten(self, name, **options):
+        def make(path):
+            for file in map(Path, self.tall().files):
+                pq.write_table(pq.read_table(file), path / file.name, **options)
+
+        return Dataset(self._made(name, make), self.tall().columns)
+
     def one_file(self):
         def make(path):
             with pq.ParquetWriter(path / "all.parquet", pq.read_schema(self.tall().files[0])) as writer:

@@ -6,6 +6,7 @@ from itertools import product
 
 import distributed
 import numpy as np
+import pandas as pd
 import polars as pl
 from sklearn import preprocessing
 
@@ -33,7 +34,10 @@ def standard_fit(datasets, report):
         ("DuckDB", peers.duckdb_moments, None),
         ("dask-ml", peers.dask_ml_moments, 3),
     ]
-    for name, (peer, run, target) in product(("tall", "wide", "small"), contenders):
+    others = product(
+        ("tall with checksums", "tall in small row groups"), [("Polars", peers.polars_moments, None)]
+    )
+    for name, (peer, run, target) in [*product(("tall", "wide", "small"), contenders), *others]:
         # In pairs: after seconds of other work Polars' allocator is cold, for whoever goes next.
         data = datasets[name]
         best = race(
@@ -199,6 +203,22 @@ def arrays(datasets, report):
         report.ratio(f"array 1M × 16: {name}", best["ours"], "scikit-learn", best["peer"], 2)
 
 
+def wide_frame(datasets, report):
+    x = np.random.default_rng(datasets.seed).normal(size=(5000, 1000))
+    frame = pd.DataFrame(x).add_prefix("c")
+    for name in ("standard", "robust"):
+        fits = race(
+            {
+                "ours": partial(scalers.fit, frame, METHODS[name]()),
+                "peer": partial(peers.SKLEARN[name]().fit, frame),
+            }
+        )
+        report.ratio(f"pandas 5,000 × 1,000: {name} fit", fits["ours"], "scikit-learn", fits["peer"])
+    best = race({who: partial(timed.result.transform, frame) for who, timed in fits.items()})
+    agree(best["ours"].result, best["peer"].result)
+    report.ratio("pandas 5,000 × 1,000: transform", best["ours"], "scikit-learn", best["peer"])
+
+
 def one_row(datasets, report):
     x, calls = np.nan_to_num(matrix(datasets, 1000)), 2000
     fitted, twin = scalers.fit(x), preprocessing.StandardScaler().fit(x)
@@ -223,14 +243,18 @@ def workers(datasets, report):
         "set_as_default": False,
     }
     with distributed.Client(n_workers=1, **options) as one, distributed.Client(n_workers=2, **options) as two:
-        for name, data in (("tall", tall), ("tall × 10", larger)):
-            step = scalers.Standard(data.columns)
+        for name, data, method in (
+            ("tall", tall, "standard"),
+            ("tall", tall, "robust"),
+            ("tall × 10", larger, "standard"),
+        ):
+            step = METHODS[method](data.columns)
             best = race(
                 {client: partial(scalers.fit, data.path, step, client=client) for client in (one, two)}
             )
             assert best[one].result.artifact_id == best[two].result.artifact_id
             report.ratio(
-                f"standard fit on 2 one-thread workers: {name}", best[two], "1 worker", best[one], 1.5
+                f"{method} fit on 2 one-thread workers: {name}", best[two], "1 worker", best[one], 1.5
             )
 
 
