@@ -179,12 +179,9 @@ def _decode(sources: Sequence[ParquetFile], excerpt: Excerpt, columns: Sequence[
     remote = not all(source.store.is_local for source in sources)
     with one_at_a_time(not remote and len(sources) > 1):
         fetched = list(overlap(fetch, range(len(sources)), remote))
-    plain = not any(
-        source.footer.understates_sizes or has_checksum(spans[0][:_PAGE_HEADER_START])
-        for source, spans in zip(sources, fetched, strict=True)
-    )
     file = excerpt.join(fetched)
-    if plain and (frame := decode.by_polars(decode.scan(file), excerpt.rows, columns)) is not None:
+    frame = decode.by_polars(decode.scan(file), excerpt.rows, columns) if excerpt.suits_polars(file) else None
+    if frame is not None:
         return frame
     if len({source.footer.writer for source in sources}) == 1:
         return decode.by_arrow(file, excerpt.rows, columns)

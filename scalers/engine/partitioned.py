@@ -44,5 +44,8 @@ def _merge(parts: Sequence[_Part], request: Request) -> _Part:
 def _measure(part: _Part, request: Request) -> Gathered:
     if isinstance(part, Gathered):
         return part
+    if not all(partition.dtypes.equals(part[0].dtypes) for partition in part[1:]):
+        # Joining would change types, as it turns unequal categories of numbers into plain numbers.
+        return Gathered.merge([_measure([partition], request) for partition in part])
     with busy():
         return memory.gather_memory(pd.concat(part, ignore_index=True) if part[1:] else part[0], request)

@@ -27,6 +27,7 @@ from scalers.parquet import recode
 from scalers.parquet.annotations import Change
 from scalers.parquet.chunk import Chunk, Copied, Made, Original, fetch, originals
 from scalers.parquet.footer import Group
+from scalers.parquet.pages import has_checksum
 from scalers.parquet.repage import Stored, repage
 from scalers.parquet.revision import Revision
 from scalers.parquet.schema import Schema
@@ -174,7 +175,8 @@ class _FileRewrite:
                 recode.Rewritten(work.change, scaled[work.change.name], items[at][0])
                 for at, work in rest.items()
             ]
-            chunks.update(zip(rest, recode.encode(columns), strict=True))
+            checksummed = any(fetched[at] and has_checksum(fetched[at]) for at in rest)
+            chunks.update(zip(rest, recode.encode(columns, checksummed), strict=True))
         return [chunks[at] for at in range(len(items))]
 
     def _streamed(self, chunk: Original) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """A fit task: read a share of the files in batches, and return only their statistics."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from operator import itemgetter
 from typing import TypeVar
 
@@ -68,7 +68,7 @@ class FileRows:
     def contradicted(self, keys: Iterable[str]) -> frozenset[str]:
         """The partition keys among these that the files also store, with other values than their folders."""
         names = [name for name in keys if name in self._columns and name in self.layout.keys]
-        stored = zip(names, self.read(names), strict=True)
+        stored = zip(names, self.read(names) if names else (), strict=True)
         return frozenset(name for name, values in stored if not groups.spells(*self._folders(name), values))
 
     def _key(self, name: str) -> pl.Series:
@@ -112,7 +112,6 @@ def sample_contradictions(file: DataFile, keys: Iterable[str]) -> frozenset[str]
 def scan(request: Request, share: Share, token: Token) -> Gathered:
     opened = open_files(share.files)
     runs = _runs(opened)
-
     batched = [(layout, pieces) for layout, run in runs for pieces in _batches(run, share)]
     # Summaries are thinned to a budget that all columns share, so a stripe cannot merge batches.
     stripe = share.stripe if len(batched) == 1 else ALL_COLUMNS
@@ -134,17 +133,14 @@ def _gather(
     layout: Layout, pieces: list[tuple[DataFile, Part]], request: Request, stripe: Stripe
 ) -> Gathered:
     rows, source = FileRows(layout, pieces), pieces[0][1].source
-    if len(pieces) == 1:
-        with source:
+    try:
+        with source if len(pieces) == 1 else nullcontext():
             gathered = gather(rows, request, source.name, stripe)
-    else:
-        try:
-            gathered = gather(rows, request, source.name, stripe)
-        except DataError:
-            # Find the file to blame. If none fails alone, they fail together, and merging says how.
-            Gathered.merge([_gather(layout, [piece], request, stripe) for piece in pieces])
-            raise
-    gathered.contradicted = frozenset() if stripe.number else rows.contradicted(request.watched)
+            gathered.contradicted = rows.contradicted(() if stripe.number else request.watched)
+    except DataError:
+        # Find the file to blame. If none fails alone, they fail together, and merging says how.
+        Gathered.merge([_gather(layout, [piece], request, stripe) for piece in pieces if pieces[1:]])
+        raise
     shared = {*request.controls, *(request.where.names if request.where else ())} if stripe.number else ()
     gathered.bytes_read = sum(size for name, size in rows.bytes_read.items() if name not in shared)
     return gathered
@@ -170,24 +166,25 @@ def _counted(share: Share, layout: Layout, run: list[_Opened]) -> Gathered:
 
 def _batches(run: list[_Opened], share: Share) -> Iterator[list[tuple[DataFile, Part]]]:
     """Several whole files, or some row groups of one."""
-    nested = run[0][1].footer.schema.nested_leaves
+    pieces = ((file, part, size) for file, source in run for part, size in _parts(source, share))
+    for batch in batches(pieces, itemgetter(2), BATCH_ROWS, len(run)):
+        yield [(file, part) for file, part, _ in batch]
+
+
+def _parts(source: ParquetFile, share: Share) -> Iterator[tuple[Part, int]]:
+    """The share's rows of a file, each run with its size in a batch."""
+    footer, count = source.footer, len(source.footer.groups)
+    if share.of == 1 and not footer.schema.nested_leaves and 0 < footer.rows <= BATCH_ROWS:
+        yield Part(source, range(count), footer.rows), footer.rows
+        return
 
     def bulk(group: Group) -> int:
-        return max([group.rows, *(unzigzag(group.chunks[leaf].values) // _VALUES_PER_ROW for leaf in nested)])
+        listed = (unzigzag(group.chunks[leaf].values) for leaf in footer.schema.nested_leaves)
+        return max(group.rows, max(listed, default=0) // _VALUES_PER_ROW)
 
-    def pieces() -> Iterator[tuple[DataFile, Part, int]]:
-        for file, source in run:
-            all_groups, rows = source.footer.groups, source.footer.rows
-            if share.of == 1 and 0 < (whole := sum(map(bulk, all_groups)) if nested else rows) <= BATCH_ROWS:
-                yield from [(file, Part(source, range(len(all_groups)), rows), whole)] * bool(rows)
-                continue
-            ours = range(
-                len(all_groups) * share.number // share.of, len(all_groups) * (share.number + 1) // share.of
-            )
-            sizes = {at: bulk(all_groups[at]) for at in ours if all_groups[at].rows}
-            for some in batches(sizes, sizes.__getitem__, BATCH_ROWS, len(sizes)):
-                part = Part(source, range(some[0], some[-1] + 1), sum(all_groups[at].rows for at in some))
-                yield file, part, BATCH_ROWS + 1  # so that it stands alone
-
-    for batch in batches(pieces(), itemgetter(2), BATCH_ROWS, len(run)):
-        yield [(file, part) for file, part, _ in batch]
+    ours = range(count * share.number // share.of, count * (share.number + 1) // share.of)
+    sizes = {at: bulk(footer.groups[at]) for at in ours if footer.groups[at].rows}
+    for some in batches(sizes, sizes.__getitem__, BATCH_ROWS, len(sizes)):
+        part = Part(source, range(some[0], some[-1] + 1), sum(footer.groups[at].rows for at in some))
+        # Less than a file must stand alone.
+        yield part, sum(map(sizes.__getitem__, some)) if part.rows == footer.rows else BATCH_ROWS + 1

@@ -14,6 +14,7 @@ from scalers.parquet import thrift
 from scalers.parquet.chunk import LARGEST_DICTIONARY_HEADER, Extents, Span
 from scalers.parquet.footer import Footer, Group, closing_bytes
 from scalers.parquet.format import MAGIC, FileMetaData, RowGroup, SchemaElement
+from scalers.parquet.pages import has_checksum
 from scalers.parquet.schema import Column
 from scalers.parquet.thrift import Damaged
 from scalers.stats.ragged import offsets_of
@@ -59,6 +60,11 @@ class Excerpt:
         spans: list[Span] = list(zip(firsts.tolist(), lengths.tolist(), strict=True))
         edges = owners[opens].searchsorted(np.arange(len(pieces) + 1)).tolist()
         self.spans = [spans[first:stop] for first, stop in pairwise(edges)]
+
+    def suits_polars(self, file: bytes) -> bool:
+        """Polars ignores checksums, and reads to the end of a chunk's size."""
+        exact = not any(piece.footer.understates_sizes for piece in self.pieces)
+        return exact and not has_checksum(file, self._starts.tolist())
 
     def join(self, fetched: Sequence[Sequence[bytes]]) -> bytes:
         """The file. A chunk's first page is declared a data page, which readers know may not be so."""

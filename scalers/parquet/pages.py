@@ -2,6 +2,8 @@
 
 import threading
 import zlib
+from collections.abc import Iterable
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import msgspec
@@ -102,9 +104,9 @@ def read_pages(chunk: bytes, values: int) -> list[Page]:
     return pages
 
 
-def has_checksum(chunk_start: bytes) -> bool:
-    """Whether a page that starts so may have a checksum. A writer gives one to all or none."""
-    return not UNCHECKED_PAGE.match(chunk_start)
+def has_checksum(data: bytes, starts: Iterable[int] = (0,)) -> bool:
+    """Whether any page that starts there may have a checksum. A writer gives one to all or none."""
+    return not all(map(UNCHECKED_PAGE.match, repeat(data), starts))
 
 
 def checksum(*parts: Buffer) -> int:

@@ -30,7 +30,7 @@ class Rewritten(NamedTuple):
     source: Original
 
 
-def encode(columns: Sequence[Rewritten]) -> list[Made]:
+def encode(columns: Sequence[Rewritten], checksummed: bool) -> list[Made]:
     """One chunk for each column, in its source's codec unless compressing gains nothing."""
     import pyarrow.parquet as pq
 
@@ -64,6 +64,7 @@ def encode(columns: Sequence[Rewritten]) -> list[Made]:
         write_statistics=False,
         store_schema=False,
         data_page_version="1.0",
+        write_page_checksum=checksummed,
         write_page_index=any(column.source.is_indexed for column in columns),
     )
     file = memoryview(sink.getvalue()).cast("B")

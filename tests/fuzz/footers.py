@@ -61,7 +61,7 @@ def exercise(data):
     for group, sources in zip(footer.groups, originals(footer), strict=True):
         if sources:
             excerpt = Excerpt([Piece(footer, [group])], list(columns.values()))
-            excerpt.join([read(spans) for spans in excerpt.spans])
+            excerpt.suits_polars(excerpt.join([read(spans) for spans in excerpt.spans]))
         chunks = []
         for leaf in revision.leaves:
             source = sources[leaf if isinstance(leaf, int) else columns[leaf.source].leaves[0]]

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 import scalers
@@ -39,6 +40,17 @@ def test_a_page_that_fails_its_checksum_is_an_error(rows):
         with pytest.raises(scalers.DataError, match=r"in\.parquet.*checksum"):
             job()
     assert not list(Path("out").iterdir())
+
+
+@pytest.mark.parametrize("fill", [None, 0], ids=["dictionary", "recode"])
+def test_a_scaled_column_keeps_the_protection_of_checksums(fill):
+    x = np.random.default_rng(0).random(500)
+    source = write("in.parquet", {"x": x}, use_dictionary=False, write_page_checksum=True)
+    scalers.transform(source, "out.parquet", scalers.fit(source, scalers.Standard(fill=fill)))
+    data = bytearray(Path("out.parquet").read_bytes())
+    data[1000] ^= 1
+    with pytest.raises(OSError, match="checksum"):
+        pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True).read()
 
 
 def test_an_encrypted_file_is_named():
