@@ -103,8 +103,8 @@ class ParquetFile:
 
     def _fetch(self, ranges: list[Span]) -> list[bytes]:
         found = self.store.read(self.file, ranges) if ranges else []
-        for data, (_, size) in zip(found, ranges, strict=True):
-            if len(data) != size:
+        for at, data in enumerate(found):
+            if len(data) != ranges[at][1]:
                 raise Changed
         return found
 

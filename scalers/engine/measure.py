@@ -43,11 +43,10 @@ def measure(
             _check_names(runner, sources, last(), steps, request)
         while True:
             request = request._replace(where=sources.where, watched=sources.trusted)
-            gathered = (
-                _read_cached(runner, sources, request, cache)
-                if cache
-                else _read(runner, sources, request, last)
-            )
+            if cache:
+                gathered = _read_cached(runner, sources, request, cache)
+            else:
+                gathered = runner.run(fit_stage(runner, sources, request, last))
             if (corrected := sources.knowing(gathered.contradicted)) is sources:
                 return sources, gathered
             sources = corrected
@@ -68,7 +67,9 @@ def _peek(sources: Sources) -> Gathered:
     return scan_footers(None, Share((sources.files[-1],)), Token())
 
 
-def _read(runner: Runner, sources: Sources, request: Request, last: Callable[[], Gathered]) -> Gathered:
+def fit_stage(
+    runner: Runner, sources: Sources, request: Request, last: Callable[[], Gathered]
+) -> Stage[Share, Gathered]:
     target = plan.FIT_BYTES
     if request.summarises and sources.size > target:
         # A wide table's summaries of a few rows each would take longer to merge than to make.
@@ -79,7 +80,7 @@ def _read(runner: Runner, sources: Sources, request: Request, last: Callable[[],
     count = 1 if sources.is_remote and runner.is_local else plan.count_stripes(shares, runner.threads)
     striped = [share._replace(stripe=Stripe(number, count)) for share in shares for number in range(count)]
     stage = _reading(scan, request, striped, request, 2 if sources.is_remote else 0)
-    return runner.run(replace(stage, joined=count, join=Gathered.join))
+    return replace(stage, joined=count, join=Gathered.join)
 
 
 def _reading(

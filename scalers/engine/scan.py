@@ -124,7 +124,7 @@ def scan(request: Request, share: Share, token: Token) -> Gathered:
             yield _gather(layout, pieces, request, stripe)
 
     gathered = fold(parts(), Gathered.merge, request.fan_in)
-    _each(lambda item: item[1].verify(), opened, share.files)
+    _each(ParquetFile.verify, [source for _, source in opened], share.files)
     counted = [] if stripe.number else [_counted(share, layout, run) for layout, run in runs]
     return Gathered.merge([*counted, gathered])
 

@@ -10,7 +10,7 @@ from scalers.parquet import thrift
 from scalers.parquet.format import ENCRYPTED_MAGIC, MAGIC, FileMetaData, RowGroup
 from scalers.parquet.schema import Schema, read_schema
 from scalers.parquet.shapes import Entry, encrypted, match_chunks
-from scalers.parquet.thrift import Damaged, Struct, get_int
+from scalers.parquet.thrift import Damaged, Field, Struct, get_int
 
 TRAILER = 8
 LARGEST_FOOTER = 256 << 20
@@ -34,11 +34,7 @@ class Footer:
         self.size = len(data) + TRAILER
         self.data_end = data_end
         self.groups: list[Group] = []
-        shared = (FileMetaData.SCHEMA, FileMetaData.KEY_VALUES, FileMetaData.COLUMN_ORDERS)
-        skippers: dict[tuple[int, int], thrift.Skipper] = {
-            (number, thrift.LIST): _skip_shared_list for number in shared
-        }
-        skippers[FileMetaData.ROW_GROUPS, thrift.LIST] = self._read_groups
+        skippers = {**_SHARED_LISTS, (FileMetaData.ROW_GROUPS, thrift.LIST): self._read_groups}
         self.fields, _ = thrift.read_struct(data, 0, skippers)
         self.fields.pop(FileMetaData.ROW_GROUPS, None)
         if FileMetaData.ENCRYPTION_ALGORITHM in self.fields:
@@ -46,10 +42,12 @@ class Footer:
         self.schema: Schema = read_schema(
             self.fields.get(FileMetaData.SCHEMA), self.fields.get(FileMetaData.KEY_VALUES)
         )
-        if any(len(group.chunks) != self.schema.leaves for group in self.groups):
-            raise Damaged("a row group and the schema differ in their columns")
-        self.rows = sum(group.rows for group in self.groups)
-        self.writer = thrift.get_bytes(self.fields, FileMetaData.CREATED_BY)
+        self.rows = 0
+        for group in self.groups:
+            if len(group.chunks) != self.schema.leaves:
+                raise Damaged("a row group and the schema differ in their columns")
+            self.rows += group.rows
+        self.writer = self.fields.get(FileMetaData.CREATED_BY)
         self.understates_sizes = _understates_sizes(self.writer)
 
     @property
@@ -109,8 +107,9 @@ def closing_bytes(fields: Struct, groups: list[Struct], rows: int) -> bytes:
 
 
 @lru_cache(maxsize=16)
-def _understates_sizes(writer: bytes) -> bool:
+def _understates_sizes(created_by: Field | None) -> bool:
     """Before 1.2.9, parquet-mr left a dictionary page's header out of its chunk's size."""
+    writer = thrift.get_bytes({0: created_by} if created_by else {}, 0)
     if not writer.startswith(b"parquet-mr"):
         return False
     version = re.search(rb"version (\d{1,9})\.(\d{1,9})\.(\d{1,9})", writer)
@@ -126,3 +125,9 @@ def _skip_shared_list(data: bytes, at: int) -> int:
     if end < len(data):
         _recent_lists.appendleft(data[at:end])
     return end
+
+
+_SHARED_LISTS: dict[tuple[int, int], thrift.Skipper] = {
+    (number, thrift.LIST): _skip_shared_list
+    for number in (FileMetaData.SCHEMA, FileMetaData.KEY_VALUES, FileMetaData.COLUMN_ORDERS)
+}

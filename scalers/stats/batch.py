@@ -124,15 +124,14 @@ class Batch:
             found.moments[:, :, 0], done = moments.of_frame(some)
 
         def finish(at: int) -> Summary | None:
-            column = self._finite(view, frame.to_series(chosen[at]))
-            summary = (
-                Summary.of(column, self.budgets[view]) if summarised[found.features[at].column] else None
-            )
+            column, budget = self._finite(view, frame.to_series(chosen[at])), self.budgets[view]
+            wanted = summarised[found.features[at].column]
+            if wanted and self.ranks_only and not done[at]:
+                summary, found.moments[:, at] = Summary.with_moments(column, budget)
+                return summary
             if not done[at]:
-                found.moments[:, at] = moments.of_groups(
-                    summary.shortened(column) if summary and self.ranks_only else column
-                )
-            return summary
+                found.moments[:, at] = moments.of_groups(column)
+            return Summary.of(column, budget) if wanted else None
 
         rest = [at for at, f in enumerate(found.features) if summarised[f.column] or not done[at]]
         if self.short and view == View() and self.rows <= self.budgets[view]:

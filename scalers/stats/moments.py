@@ -25,12 +25,16 @@ _SAFE_SHIFT_TO_STD = 16
 
 
 class Finite(NamedTuple):
-    """A column's finite values, group after group, with their weights."""
+    """A column's finite values, group after group, with their weights.
+
+    A sorted copy is in order within each group, and `of_groups` may overwrite it.
+    """
 
     values: Array
     offsets: Array
     weights: Array | None
     infinite: Array | float
+    is_sorted_copy: bool = False
 
 
 def empty(*shape: int) -> Array:
@@ -150,19 +154,23 @@ def of_groups(column: Finite) -> Array:
 
     def around(pivot: Array) -> tuple[Array, Array]:
         pivots = np.repeat(pivot, sizes) if len(sizes) > 1 else None
-        shift = average(deviation := np.subtract(x, pivot if pivots is None else pivots, out=pivots))
+        out = x if column.is_sorted_copy and x.dtype == np.float64 else pivots
+        shift = average(deviation := np.subtract(x, pivot if pivots is None else pivots, out=out))
         return shift, average(np.square(deviation, out=deviation)) - shift**2
 
-    low = np.minimum.reduceat(x, starts).astype(np.float64)
-    high = np.maximum.reduceat(x, starts).astype(np.float64)
+    if column.is_sorted_copy:
+        ends = x[starts], x[starts + sizes - 1]
+    else:
+        ends = np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)
+    low, high = (end.astype(np.float64) for end in ends)
     unit = None
     if _extreme(low, high).any():
         unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])  # a power of two divides exactly
         x = x / np.repeat(unit, sizes)
-    # Any value of a group lies near enough to its mean, unless it is an outlier.
-    pivot = x[starts].astype(np.float64)
+    # Any value of a group lies near enough to its mean, unless it is an outlier. A median always does.
+    pivot = x[starts + sizes // 2 if column.is_sorted_copy else starts].astype(np.float64)
     shift, variance = around(pivot)
-    if (shift**2 > _SAFE_SHIFT_TO_STD**2 * variance).any():
+    if not column.is_sorted_copy and (shift**2 > _SAFE_SHIFT_TO_STD**2 * variance).any():
         shift, variance = around(pivot := pivot + shift)
     found = np.array([*_add_exactly(pivot, shift), np.sqrt(np.maximum(variance, 0))])
     moments[COUNT, filled], moments[MIN, filled], moments[MAX, filled] = count, low, high

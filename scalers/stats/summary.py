@@ -9,7 +9,7 @@ import numpy as np
 
 from scalers.errors import LimitError
 from scalers.stats import ragged
-from scalers.stats.moments import Finite
+from scalers.stats.moments import Finite, of_groups
 from scalers.stats.ragged import Array
 
 MOST_POINTS = 20_000
@@ -46,7 +46,7 @@ class Summary:
             return Summary.empty(len(offsets) - 1)
         if counted := _count_integers(column):
             return counted._thin(budget, len(column.values) < _EXACT_IN_FLOAT32)
-        values, running = _sort_groups(column)
+        values, running = (column.values, None) if column.is_sorted_copy else _sort_groups(column)
         fresh = np.ones(len(values) + 1, bool)
         np.not_equal(values[1:], values[:-1], out=fresh[1:-1])
         fresh[offsets] = True
@@ -66,6 +66,21 @@ class Summary:
             below, upto = first, after
         distinct = values if len(first) == len(values) else values.take(first)
         return Summary(runs, distinct, below, upto)._thin(budget, small)
+
+    @staticmethod
+    def with_moments(column: Finite, budget: int) -> tuple["Summary", Array]:
+        """Both at less cost, though the moments' last bits are not those that they would have alone."""
+        if column.weights is None and column.values.dtype.kind == "f":
+            column = column._replace(values=_sort_groups(column)[0], is_sorted_copy=True)
+        summary = Summary.of(column, budget)
+        if (
+            column.weights is None
+            and 4 * len(summary.values) <= len(column.values)
+            and not summary.rank_error()
+        ):
+            counts = (summary.upto - summary.below).astype(np.float64)
+            column = Finite(summary.values, summary.offsets, counts, column.infinite)
+        return summary, of_groups(column)
 
     @staticmethod
     def merge(parts: Sequence["Summary"], budget: int) -> "Summary":
@@ -158,12 +173,6 @@ class Summary:
         ).astype(np.float64)
         return float(np.max(widest / self.upto[self.offsets[1:][filled] - 1], initial=0))
 
-    def shortened(self, column: Finite) -> Finite:
-        """The column that this summarises, as distinct values and their counts if those are far fewer."""
-        if column.weights is not None or 4 * len(self.values) > len(column.values) or self.rank_error():
-            return column
-        return Finite(self.values, self.offsets, (self.upto - self.below).astype(np.float64), column.infinite)
-
     def _between(self) -> Array:
         # A group's first `below` is 0, so the step from one group to the next is negative.
         between = np.zeros(len(self.upto))
@@ -230,7 +239,7 @@ class Summary:
             kept = np.flatnonzero(keep)
             offsets = kept.searchsorted(offsets)
         counts = np.float32 if small else np.float64
-        values = self.values[kept].astype(np.float64, copy=False)
+        values = self.values[kept].astype(np.float64)
         return Summary(offsets, values, self.below[kept].astype(counts), self.upto[kept].astype(counts))
 
 

@@ -40,8 +40,9 @@ def numbers(column: pl.Series) -> Array:
     if isinstance(dtype, pl.Decimal):
         return unscale_decimal(column.to_physical().cast(pl.Float64).to_numpy(), dtype.scale)
     if is_native(dtype) and not column.has_nulls():
-        # `to_numpy` would join the chunks too, but holding the GIL.
-        return (column.rechunk() if column.n_chunks() > 1 else column).to_numpy()
+        if column.n_chunks() == 1:
+            return column.to_numpy()
+        return column.rechunk().to_numpy()  # `to_numpy` would join the chunks too, but holding the GIL
     floats = column if dtype == pl.Float32 else column.cast(pl.Float64)
     # For a long column this is nine times as fast as leaving the nulls to `to_numpy`.
     return (floats.fill_null(np.nan) if len(column) > _SHORT else floats).to_numpy()

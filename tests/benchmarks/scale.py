@@ -15,7 +15,8 @@ from scalers.engine.sources import Sources
 from scalers import Standard
 started = time.perf_counter()
 request = Request.of([Standard()], False, None, None)
-runner.build_graph(measure.fit_stage(Sources.find(sys.argv[1], None, None), request))
+stage = measure.fit_stage(runner.Runner(None), Sources.find(sys.argv[1], None, None), request, None)
+runner.build_graph(stage, False)
 open(sys.argv[2], "w").write(str(time.perf_counter() - started))
 """
 

@@ -63,6 +63,25 @@ def test_few_values_merge_exactly_in_any_order_and_grouping(parts, random, perce
             )
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("sizes", [[50_000], [0, 30_000, 1, 700]])
+def test_moments_taken_with_a_summary_are_numpys_and_change_neither_it_nor_the_data(shape, sizes):
+    values = SHAPES[shape](np.random.default_rng(0), sum(sizes)) + 1e6
+    column = moments.finite(values.copy(), offsets := np.cumsum([0, *sizes]), None)
+    summary, found = Summary.with_moments(column, BUDGET)
+    np.testing.assert_equal((vars(summary), column.values), (vars(Summary.of(column, BUDGET)), values))
+    for own, x in zip(found.T, np.split(values, offsets[1:-1]), strict=True):
+        if len(x):
+            fields = [moments.COUNT, moments.MIN, moments.MAX, moments.MEAN, moments.STD]
+            np.testing.assert_allclose(own[fields], [len(x), x.min(), x.max(), x.mean(), x.std()], 1e-12)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_one_group_is_thinned_as_it_would_be_among_others(shape):
+    values = SHAPES[shape](np.random.default_rng(0), 400_000)
+    np.testing.assert_equal(vars(summarise([values])), vars(summarise([values, [1]]).take(np.array([0]))))
+
+
 def test_large_groups_share_the_budget_and_small_ones_stay_exact():
     random = np.random.default_rng(0)
     groups = [random.normal(size=size) for size in (100, 50_000, 300, 20_000)]
