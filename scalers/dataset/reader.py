@@ -86,10 +86,13 @@ class ParquetFile:
         ]
 
     def decode(self, groups: Sequence[Group], names: Sequence[str]) -> list[pl.Series]:
+        """By PyArrow, which works on the calling thread and so suits a few chunks at a time."""
         columns = [self.footer.schema.columns[name] for name in names]
         with self:
             excerpt = Excerpt([Piece(self.footer, groups)], columns)
-            return _decode([self], excerpt, columns).get_columns()
+            return decode.by_arrow(
+                excerpt.join([self.read(excerpt.spans[0])]), excerpt.rows, columns
+            ).get_columns()
 
     def verify(self) -> None:
         """Make sure that all that was read came from one version of the file, the listed one."""
@@ -129,23 +132,20 @@ def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.D
     Only a part that stands alone may be less than a file. An error may name the first file in
     place of the one to blame.
     """
-    sources = [part.source for part in parts]
+    sources, frame = [part.source for part in parts], None
+    remote = not all(source.store.is_local for source in sources)
     with sources[0]:
         excerpt = Excerpt([Piece(part.source.footer, part.row_groups) for part in parts], columns)
         if sum(excerpt.column_sizes) <= _WORTH_OPENING * len(parts):
-            return _decode(sources, excerpt, columns), excerpt.column_sizes
-        frame = None
-        if all(source.suits_polars for source in sources) and all(
-            _pages_hold(part, columns) for part in parts
-        ):
+            frame = _joined(sources, excerpt, columns, remote)
+        elif all(part.source.suits_polars and _pages_hold(part, columns) for part in parts):
             frame = decode.by_polars(_scan(parts, columns), excerpt.rows, columns)
 
-    def alone(piece: tuple[ParquetFile, list[Group]]) -> pl.DataFrame:
-        return pl.DataFrame(piece[0].decode(piece[1], [column.name for column in columns]))
+    def alone(part: Part) -> pl.DataFrame:
+        return pl.DataFrame(part.source.decode(part.row_groups, [column.name for column in columns]))
 
     if frame is None:  # file by file, so that fetching and decoding overlap
-        each = spread if all(source.store.is_local for source in sources) else overlap
-        frame = pl.concat(each(alone, [(part.source, part.row_groups) for part in parts]))
+        frame = pl.concat((overlap if remote else spread)(alone, parts))
     return frame, excerpt.column_sizes
 
 
@@ -171,26 +171,23 @@ def _pages_hold(part: Part, columns: Sequence[Column]) -> bool:
     return False
 
 
-def _decode(sources: Sequence[ParquetFile], excerpt: Excerpt, columns: Sequence[Column]) -> pl.DataFrame:
+def _joined(
+    sources: Sequence[ParquetFile], excerpt: Excerpt, columns: Sequence[Column], remote: bool
+) -> pl.DataFrame | None:
+    """Small files, decoded as one if they can be."""
+
     def fetch(at: int) -> list[bytes]:
         with sources[at]:
             return sources[at].read(excerpt.spans[at])
 
-    remote = not all(source.store.is_local for source in sources)
-    with one_at_a_time(not remote and len(sources) > 1):
+    with one_at_a_time(not remote):
         fetched = list(overlap(fetch, range(len(sources)), remote))
     file = excerpt.join(fetched)
     frame = decode.by_polars(decode.scan(file), excerpt.rows, columns) if excerpt.suits_polars(file) else None
-    if frame is not None:
-        return frame
-    if len({source.footer.writer for source in sources}) == 1:
-        return decode.by_arrow(file, excerpt.rows, columns)
     # PyArrow knows a file's faults by its writer, and an excerpt can name only one.
-    alone = (Excerpt([piece], columns) for piece in excerpt.pieces)
-    return pl.concat(
-        decode.by_arrow(each.join([spans]), each.rows, columns)
-        for each, spans in zip(alone, fetched, strict=True)
-    )
+    if frame is None and len({source.footer.writer for source in sources}) == 1:
+        return decode.by_arrow(file, excerpt.rows, columns)
+    return frame
 
 
 def _scan(parts: Sequence[Part], columns: Sequence[Column]) -> pl.LazyFrame:

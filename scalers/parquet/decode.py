@@ -1,4 +1,4 @@
-"""Decoding: by Polars where it can be trusted, since it is twice as fast, and else by PyArrow."""
+"""Decoding. Polars is twice as fast on many columns, where it can be trusted; PyArrow does the rest."""
 
 from collections.abc import Sequence
 from contextlib import suppress

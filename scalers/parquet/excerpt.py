@@ -34,7 +34,7 @@ class Excerpt:
     """Columns of pieces that share a schema. `spans` has, for each piece, the bytes that `join` needs."""
 
     def __init__(self, pieces: Sequence[Piece], columns: Sequence[Column]) -> None:
-        self.pieces, self._columns = pieces, columns
+        self._pieces, self._columns = pieces, columns
         self._rows = [group.rows for piece in pieces for group in piece.groups]
         leaves = [leaf for column in columns for leaf in column.leaves]
         self._entries = [group.chunks[leaf] for piece in pieces for group in piece.groups for leaf in leaves]
@@ -63,7 +63,7 @@ class Excerpt:
 
     def suits_polars(self, file: bytes) -> bool:
         """Polars ignores checksums, and reads to the end of a chunk's size."""
-        exact = not any(piece.footer.understates_sizes for piece in self.pieces)
+        exact = not any(piece.footer.understates_sizes for piece in self._pieces)
         return exact and not has_checksum(file, self._starts.tolist())
 
     def join(self, fetched: Sequence[Sequence[bytes]]) -> bytes:
@@ -83,7 +83,7 @@ class Excerpt:
             }
             for at, rows in enumerate(self._rows)
         ]
-        old, schema = self.pieces[0].footer.fields, self.pieces[0].footer.schema
+        old, schema = self._pieces[0].footer.fields, self._pieces[0].footer.schema
         root = {**schema.root, SchemaElement.NUM_CHILDREN: thrift.i32(len(self._columns))}
         fields = {
             number: old[number] for number in old.keys() & {FileMetaData.VERSION, FileMetaData.CREATED_BY}

@@ -132,8 +132,12 @@ def _cut_down_chunk(data: bytes, at: int) -> tuple[re.Match[bytes], int]:
     plain = {ColumnChunk.FILE_OFFSET: thrift.i64(0), ColumnChunk.META_DATA: thrift.struct(meta)}
     if ColumnChunk.OFFSET_INDEX_OFFSET in fields:
         plain |= {
-            ColumnChunk.OFFSET_INDEX_OFFSET: thrift.i64(0),
-            ColumnChunk.OFFSET_INDEX_LENGTH: thrift.i32(0),
+            ColumnChunk.OFFSET_INDEX_OFFSET: thrift.i64(
+                thrift.get_int(fields, ColumnChunk.OFFSET_INDEX_OFFSET)
+            ),
+            ColumnChunk.OFFSET_INDEX_LENGTH: thrift.i32(
+                thrift.get_int(fields, ColumnChunk.OFFSET_INDEX_LENGTH, 0)
+            ),
         }
     return _matched(CHUNK, plain, "a column chunk's metadata"), end
 

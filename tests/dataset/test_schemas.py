@@ -1,3 +1,4 @@
+import re
 from datetime import datetime, timedelta
 from decimal import Decimal
 
@@ -154,3 +155,24 @@ def test_vectors_of_unequal_length_are_an_error(put, files):
         put(f"in/{name}.parquet", {"v": vectors})
     with pytest.raises(scalers.DataError, match=rf"(?s)in/{len(files) - 1}\.parquet.*one length"):
         scalers.fit("in", scalers.Standard(["v"]))
+
+
+@pytest.mark.parametrize("checksums", [False, True])
+def test_small_files_of_several_writers_codecs_and_page_versions_are_read_together(checksums):
+    x = np.arange(900.0)
+    for number, part in enumerate(np.split(x, 9)):
+        options = {"compression": ["none", "zstd", "gzip"][number % 3], "row_group_size": 30 + number}
+        path = write(
+            f"in/{number}.parquet",
+            {"other": -part, "x": part, "last": part * 2},
+            data_page_version=["1.0", "2.0"][number % 2],
+            write_page_checksum=checksums,
+            **options,
+        )
+        if number == 0:  # PyArrow takes every version 2 page of this old writer to be compressed
+            path.write_bytes(re.sub(rb"(?<=parquet-cpp-arrow version )\d\d", b"01", path.read_bytes()))
+    fitted = scalers.fit("in", scalers.Standard(["other", "last"]))
+    assert fitted.parameters["center", "scale"].rows() == [
+        pytest.approx((-x.mean(), x.std())),
+        pytest.approx((2 * x.mean(), 2 * x.std())),
+    ]

@@ -222,6 +222,18 @@ def test_outputs_keep_their_codec_and_stay_small(fill, codec):
     assert (group.column(0).compression, group.column(1).compression) == ("UNCOMPRESSED", codec.upper())
 
 
+@pytest.mark.parametrize("options", [{}, {"write_page_index": True}, {"write_page_checksum": True}])
+@pytest.mark.parametrize("name", ["v", "a long name " * 10])
+def test_chunks_with_metadata_of_an_unusual_shape_are_recoded(name, options):
+    source = write("in.parquet", {name: [[0.0, 8], None, [2, 4]], f"{name}!": [1, 2, 3]}, **options)
+    scalers.transform(source, "out.parquet", scalers.fit(source, scalers.MinMax([name, f"{name}!"], fill=4)))
+    assert duckdb.sql("FROM 'out.parquet'").fetchall() == [([0, 1], 0), ([2, 0], 0.5), ([1, 0], 1)]
+    group = pq.read_metadata("out.parquet").row_group(0)
+    assert [group.column(at).has_offset_index for at in (0, 1)] == [
+        pq.read_metadata(source).row_group(0).column(0).has_offset_index
+    ] * 2
+
+
 def test_a_large_chunk_is_streamed(monkeypatch):
     for name in ("_STRETCH_BYTES", "_SMALL_FILE_BYTES", "_SPREAD_FILE_BYTES"):
         monkeypatch.setattr(rewrite, name, 1000)
