@@ -76,7 +76,7 @@ class Frame:
     ) -> Any:
         """The frame with new columns. `sources` has their order, and the column that each is made from."""
         old = dict(zip(self.data.columns, self.data.get_columns(), strict=True))
-        return pl.DataFrame(list((old | as_series(sources, columns, blocks)).values()))
+        return pl.DataFrame(old | as_series(sources, columns, blocks))
 
 
 def as_series(

@@ -221,3 +221,12 @@ def test_a_wide_frame_gets_what_each_column_would_alone(kind, variant, options):
     for name in fitted.columns:
         expected = fitted.select(name).transform(expected)
     assert fitted.transform(data).equals(expected)
+
+
+@pytest.mark.parametrize("columns", [["x"], ["", "x"]])
+def test_a_column_with_an_empty_name_keeps_it(columns):
+    frame = pl.DataFrame({"": [0, 2], "x": [10, 14]})
+    fitted = scalers.fit(frame, scalers.Standard(columns))
+    expected = {"": [-1, 1] if "" in columns else [0, 2], "x": [-1, 1]}
+    assert fitted.transform(frame).to_dict(as_series=False) == expected
+    assert fitted.transform(frame.lazy()).collect().to_dict(as_series=False) == expected
