@@ -11,6 +11,7 @@ from scalers.stats import moments, values
 from scalers.stats.groups import Groups
 from scalers.stats.moments import Finite
 from scalers.stats.ragged import Array
+from scalers.stats.summarise import summarise, summarise_with_moments
 from scalers.stats.summary import MOST_POINTS, Summary
 from scalers.stats.table import SUMMARY_POINTS, Feature, Statistics, Table, View, refuse_too_many
 from scalers.threads import spread
@@ -127,11 +128,11 @@ class Batch:
             column, budget = self._finite(view, frame.to_series(chosen[at])), self.budgets[view]
             wanted = summarised[found.features[at].column]
             if wanted and self.ranks_only and not done[at]:
-                summary, found.moments[:, at] = Summary.with_moments(column, budget)
+                summary, found.moments[:, at] = summarise_with_moments(column, budget)
                 return summary
             if not done[at]:
                 found.moments[:, at] = moments.of_groups(column)
-            return Summary.of(column, budget) if wanted else None
+            return summarise(column, budget) if wanted else None
 
         rest = [at for at, f in enumerate(found.features) if summarised[f.column] or not done[at]]
         if self.short and view == View() and self.rows <= self.budgets[view]:
@@ -159,13 +160,13 @@ class Batch:
 def _exact_summaries(columns: list[pl.Series], rows: int) -> Iterator[Summary]:
     """Short columns are summarised many at a time, as if they were the groups of a long one."""
 
-    def summarise(some: list[pl.Series]) -> list[Summary]:
+    def together(some: list[pl.Series]) -> list[Summary]:
         x = np.concatenate([values.numbers(column) for column in some], dtype=np.float64)
-        return Summary.of(moments.finite(x, np.arange(len(some) + 1) * rows, None), len(x)).split()
+        return summarise(moments.finite(x, np.arange(len(some) + 1) * rows, None), len(x)).split()
 
     step = max(1, _SHORT_VALUES_AT_ONCE // rows)
     return chain.from_iterable(
-        spread(summarise, [columns[at : at + step] for at in range(0, len(columns), step)])
+        spread(together, [columns[at : at + step] for at in range(0, len(columns), step)])
     )
 
 

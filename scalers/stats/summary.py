@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from scalers.errors import LimitError
 from scalers.stats import ragged
-from scalers.stats.moments import Finite, of_groups
 from scalers.stats.ragged import Array
 
 MOST_POINTS = 20_000
@@ -17,7 +15,7 @@ FEWEST_POINTS = 200
 
 _TAIL = 0.01
 _WIDE_GAP = 0.8
-_EXACT_IN_FLOAT32 = 1 << 24
+EXACT_IN_FLOAT32 = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -39,57 +37,13 @@ class Summary:
         return Summary(np.zeros(groups + 1, np.int64), np.empty(0), none, none)
 
     @staticmethod
-    def of(column: Finite, budget: int) -> "Summary":
-        """Summarise a batch in at most `budget` points."""
-        offsets = column.offsets
-        if not offsets[-1]:
-            return Summary.empty(len(offsets) - 1)
-        if counted := _count_integers(column):
-            return counted._thin(budget, len(column.values) < _EXACT_IN_FLOAT32)
-        values, running = (column.values, None) if column.is_sorted_copy else _sort_groups(column)
-        fresh = np.ones(len(values) + 1, bool)
-        np.not_equal(values[1:], values[:-1], out=fresh[1:-1])
-        fresh[offsets] = True
-        small, most = running is None and len(values) < _EXACT_IN_FLOAT32, min(budget, MOST_POINTS)
-        if len(offsets) == 2 and running is None and FEWEST_POINTS <= most < np.count_nonzero(fresh) - 1:
-            return _picked(values, fresh, most)._thin(budget, small)
-        edges = np.arange(len(fresh)) if fresh.all() else np.flatnonzero(fresh)
-        runs = edges.searchsorted(offsets)
-        first, after = edges[:-1], edges[1:]
-        if running is not None:
-            below, upto = running[first - 1], running[after - 1]
-            below[runs[:-1][np.diff(runs) > 0]] = 0
-        elif len(offsets) > 2:
-            start = np.repeat(offsets[:-1], np.diff(runs))
-            below, upto = first - start, after - start
-        else:
-            below, upto = first, after
-        distinct = values if len(first) == len(values) else values.take(first)
-        return Summary(runs, distinct, below, upto)._thin(budget, small)
-
-    @staticmethod
-    def with_moments(column: Finite, budget: int) -> tuple["Summary", Array]:
-        """Both at less cost, though the moments' last bits are not those that they would have alone."""
-        if column.weights is None and column.values.dtype.kind == "f":
-            column = column._replace(values=_sort_groups(column)[0], is_sorted_copy=True)
-        summary = Summary.of(column, budget)
-        if (
-            column.weights is None
-            and 4 * len(summary.values) <= len(column.values)
-            and not summary.rank_error()
-        ):
-            counts = (summary.upto - summary.below).astype(np.float64)
-            column = Finite(summary.values, summary.offsets, counts, column.infinite)
-        return summary, of_groups(column)
-
-    @staticmethod
     def merge(parts: Sequence["Summary"], budget: int) -> "Summary":
         """One summary of the rows of all the parts, which must have the same groups."""
         small = all(part.upto.dtype == np.float32 for part in parts)
         while len(parts) > 1:
             pairs = [a._add(b) for a, b in zip(parts[::2], parts[1::2], strict=False)]
             parts = [*pairs, *parts[2 * len(pairs) :]]
-        return parts[0]._thin(budget, small and parts[0].upto.max(initial=0) < _EXACT_IN_FLOAT32)
+        return parts[0].thin(budget, small and parts[0].upto.max(initial=0) < EXACT_IN_FLOAT32)
 
     @staticmethod
     def join(parts: Sequence["Summary"]) -> "Summary":
@@ -165,6 +119,7 @@ class Summary:
 
     def rank_error(self) -> float:
         """The largest share of a group's rows that lies between two kept values; 0 if exact."""
+        # Not `_between`, whose float64 takes twice as long.
         if (between := self.below[1:] - self.upto[:-1]).max(initial=0) <= 0:
             return 0.0
         filled = self.sizes > 0
@@ -225,15 +180,18 @@ class Summary:
             [np.where(ranks - start > end - ranks, after, at).ravel(), at[wide], after[wide]]
         )
 
-    def _thin(self, budget: int, small: bool) -> "Summary":
-        """Keep the values found at chosen ranks. A value that many rows share is always found."""
+    def thin(self, budget: int, small: bool) -> "Summary":
+        """Keep the values found at chosen ranks. A value that many rows share is always found.
+
+        `small` says that float32 holds the counts.
+        """
         sizes, offsets = self.sizes, self.offsets
         most = _fair_share(sizes, budget)
         kept: Array | slice = slice(None)
         if len(over := np.flatnonzero(sizes > most)):
             last = offsets[over + 1] - 1
             keep = np.repeat(sizes <= most, sizes)
-            ranks = _ranks(self.upto[last].astype(np.float64), sizes[over], most)
+            ranks = kept_ranks(self.upto[last].astype(np.float64), sizes[over], most)
             keep[self._near(ranks, over, most)] = True
             keep[offsets[over]] = keep[last] = True
             kept = np.flatnonzero(keep)
@@ -241,62 +199,6 @@ class Summary:
         counts = np.float32 if small else np.float64
         values = self.values[kept].astype(np.float64)
         return Summary(offsets, values, self.below[kept].astype(counts), self.upto[kept].astype(counts))
-
-
-def _picked(values: Array, fresh: Array, most: int) -> Summary:
-    """What `_thin` would keep of one sorted group, with no counting of the values that it would drop."""
-    below = _positions(len(values), most)
-    kept, upto = values.take(below, mode="wrap"), below + 1
-    if not fresh.all() and len(tied := np.flatnonzero(~(fresh.take(below) & fresh.take(upto)))):
-        below = below.copy()
-        once = np.append(True, kept[1:] != kept[:-1])
-        tied = tied[once[tied]]
-        below[tied], upto[tied] = (values.searchsorted(kept[tied], side) for side in ("left", "right"))
-        kept, below, upto = kept[once], below[once], upto[once]
-    return Summary(np.array([0, len(kept)]), kept, below, upto)
-
-
-@lru_cache(maxsize=8)
-def _positions(rows: int, most: int) -> Array:
-    ranks = _ranks(np.array([rows], np.float64), np.array([0]), most)[0].astype(np.intp)
-    marked = np.zeros(rows, bool)
-    marked[np.minimum(ranks, rows - 1)] = marked[[0, -1]] = True
-    return np.flatnonzero(marked)
-
-
-def _count_integers(column: Finite) -> Summary | None:
-    """One group of integers in a narrow range needs no sorting."""
-    values = column.values
-    if values.dtype.kind == "f" or column.weights is not None or len(column.offsets) > 2:
-        return None
-    low, high = int(values.min()), int(values.max())
-    if high - low > len(values) // 4 or max(-low, high) > 2**53:
-        return None
-    counts = np.bincount(np.subtract(values, low, dtype=np.intp, casting="unsafe"))
-    present = np.flatnonzero(counts)
-    upto = counts[present].cumsum()
-    return Summary(np.array([0, len(present)]), present + low, upto - counts[present], upto)
-
-
-def _sort_groups(column: Finite) -> tuple[Array, Array | None]:
-    """The values sorted within each group, and the running total of their weights there."""
-    values, weights = column.values, column.weights
-    values = values.astype(np.result_type(values.dtype, np.float32))  # NumPy sorts floats fastest
-    if weights is None and len(column.offsets) - 1 <= max(1, len(values) // ragged.LONG):
-        for start, stop in pairwise(column.offsets.tolist()):
-            values[start:stop].sort()
-        return values, None
-    running = None if weights is None else np.empty(len(values))
-    for _, positions, real in ragged.padded(column.offsets):
-        rows, places = np.where(real, values[positions], np.inf), positions[real]
-        if weights is None or running is None:
-            rows.sort()
-        else:
-            order = rows.argsort()
-            rows = np.take_along_axis(rows, order, 1)
-            running[places] = np.take_along_axis(weights[positions], order, 1).cumsum(1)[real]
-        values[places] = rows[real]
-    return values, running
 
 
 def _fair_share(sizes: Array, budget: int) -> int:
@@ -315,7 +217,7 @@ def _fair_share(sizes: Array, budget: int) -> int:
     return share
 
 
-def _ranks(total: Array, distinct: Array, points: int) -> Array:
+def kept_ranks(total: Array, distinct: Array, points: int) -> Array:
     """Ranks in even steps, and in both tails steps that shrink geometrically to single rows."""
     in_tail = points // 16
     outermost = np.minimum(1 / np.maximum(total, distinct), _TAIL)[:, None]

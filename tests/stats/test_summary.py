@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scalers.stats import moments, table
+from scalers.stats.summarise import summarise, summarise_with_moments
 from scalers.stats.summary import Summary
 
 BUDGET = table.SUMMARY_POINTS
@@ -18,9 +19,9 @@ SHAPES = {
 }
 
 
-def summarise(groups, budget=BUDGET):
+def summary_of(groups, budget=BUDGET):
     offsets = np.cumsum([0, *map(len, groups)])
-    return Summary.of(
+    return summarise(
         moments.finite(np.concatenate([np.asarray(group, float) for group in groups]), offsets, None), budget
     )
 
@@ -36,7 +37,7 @@ def rank_error(values, estimates, shares):
 )
 def test_rank_error_over_500_parts(shape, fan_in):
     values = SHAPES[shape](np.random.default_rng(0), 12_000_000)
-    parts = (summarise([part]) for part in np.split(values, 500))
+    parts = (summary_of([part]) for part in np.split(values, 500))
     summary = table.fold(parts, lambda some: Summary.merge(some, BUDGET), fan_in)
     shares = np.linspace(0, 1, 20_001)
     error = rank_error(values, summary.percentiles(shares * 100, np.zeros(len(shares), int)), shares)
@@ -48,7 +49,7 @@ group = st.lists(st.integers(-5, 5) | st.floats(-1e6, 1e6), max_size=8)
 
 @given(st.lists(st.tuples(group, group, group), min_size=1, max_size=6), st.randoms(), st.floats(0, 100))
 def test_few_values_merge_exactly_in_any_order_and_grouping(parts, random, percent):
-    pending = [summarise(part) for part in parts]
+    pending = [summary_of(part) for part in parts]
     while len(pending) > 1:
         random.shuffle(pending)
         take = random.randint(2, len(pending))
@@ -68,8 +69,8 @@ def test_few_values_merge_exactly_in_any_order_and_grouping(parts, random, perce
 def test_moments_taken_with_a_summary_are_numpys_and_change_neither_it_nor_the_data(shape, sizes):
     values = SHAPES[shape](np.random.default_rng(0), sum(sizes)) + 1e6
     column = moments.finite(values.copy(), offsets := np.cumsum([0, *sizes]), None)
-    summary, found = Summary.with_moments(column, BUDGET)
-    np.testing.assert_equal((vars(summary), column.values), (vars(Summary.of(column, BUDGET)), values))
+    summary, found = summarise_with_moments(column, BUDGET)
+    np.testing.assert_equal((vars(summary), column.values), (vars(summarise(column, BUDGET)), values))
     for own, x in zip(found.T, np.split(values, offsets[1:-1]), strict=True):
         if len(x):
             fields = [moments.COUNT, moments.MIN, moments.MAX, moments.MEAN, moments.STD]
@@ -79,13 +80,13 @@ def test_moments_taken_with_a_summary_are_numpys_and_change_neither_it_nor_the_d
 @pytest.mark.parametrize("shape", SHAPES)
 def test_one_group_is_thinned_as_it_would_be_among_others(shape):
     values = SHAPES[shape](np.random.default_rng(0), 400_000)
-    np.testing.assert_equal(vars(summarise([values])), vars(summarise([values, [1]]).take(np.array([0]))))
+    np.testing.assert_equal(vars(summary_of([values])), vars(summary_of([values, [1]]).take(np.array([0]))))
 
 
 def test_large_groups_share_the_budget_and_small_ones_stay_exact():
     random = np.random.default_rng(0)
     groups = [random.normal(size=size) for size in (100, 50_000, 300, 20_000)]
-    summary = summarise(groups, budget=2400)
+    summary = summary_of(groups, budget=2400)
     assert summary.sizes[[0, 2]].tolist() == [100, 300]
     assert summary.sizes.sum() <= 2400
     for values, median in zip(groups, summary.percentiles(50), strict=True):

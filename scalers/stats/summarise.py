@@ -1,0 +1,107 @@
+"""Making the quantile summary of one batch of values, by sorting or counting them."""
+
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from scalers.stats import ragged
+from scalers.stats.moments import Finite, of_groups
+from scalers.stats.ragged import Array
+from scalers.stats.summary import EXACT_IN_FLOAT32, FEWEST_POINTS, MOST_POINTS, Summary, kept_ranks
+
+
+def summarise(column: Finite, budget: int) -> Summary:
+    """Summarise a batch in at most `budget` points."""
+    offsets = column.offsets
+    if not offsets[-1]:
+        return Summary.empty(len(offsets) - 1)
+    if counted := _count_integers(column):
+        return counted.thin(budget, len(column.values) < EXACT_IN_FLOAT32)
+    values, running = (column.values, None) if column.is_sorted_copy else _sort_groups(column)
+    fresh = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=fresh[1:-1])
+    fresh[offsets] = True
+    small, most = running is None and len(values) < EXACT_IN_FLOAT32, min(budget, MOST_POINTS)
+    if len(offsets) == 2 and running is None and FEWEST_POINTS <= most < np.count_nonzero(fresh) - 1:
+        return _picked(values, fresh, most).thin(budget, small)
+    edges = np.arange(len(fresh)) if fresh.all() else np.flatnonzero(fresh)
+    runs = edges.searchsorted(offsets)
+    first, after = edges[:-1], edges[1:]
+    if running is not None:
+        below, upto = running[first - 1], running[after - 1]
+        below[runs[:-1][np.diff(runs) > 0]] = 0
+    elif len(offsets) > 2:
+        start = np.repeat(offsets[:-1], np.diff(runs))
+        below, upto = first - start, after - start
+    else:
+        below, upto = first, after
+    distinct = values if len(first) == len(values) else values.take(first)
+    return Summary(runs, distinct, below, upto).thin(budget, small)
+
+
+def summarise_with_moments(column: Finite, budget: int) -> tuple[Summary, Array]:
+    """Both at less cost, though the moments' last bits are not those that they would have alone."""
+    if column.weights is None and column.values.dtype.kind == "f":
+        column = column._replace(values=_sort_groups(column)[0], is_sorted_copy=True)
+    summary = summarise(column, budget)
+    if column.weights is None and 4 * len(summary.values) <= len(column.values) and not summary.rank_error():
+        counts = (summary.upto - summary.below).astype(np.float64)
+        column = Finite(summary.values, summary.offsets, counts, column.infinite)
+    return summary, of_groups(column)
+
+
+def _picked(values: Array, fresh: Array, most: int) -> Summary:
+    """What `Summary.thin` would keep of one sorted group, with no counting of the values that it would drop."""
+    below = _positions(len(values), most)
+    kept, upto = values.take(below, mode="wrap"), below + 1
+    if not fresh.all() and len(tied := np.flatnonzero(~(fresh.take(below) & fresh.take(upto)))):
+        below = below.copy()
+        once = np.append(True, kept[1:] != kept[:-1])
+        tied = tied[once[tied]]
+        below[tied], upto[tied] = (values.searchsorted(kept[tied], side) for side in ("left", "right"))
+        kept, below, upto = kept[once], below[once], upto[once]
+    return Summary(np.array([0, len(kept)]), kept, below, upto)
+
+
+@lru_cache(maxsize=8)
+def _positions(rows: int, most: int) -> Array:
+    ranks = kept_ranks(np.array([rows], np.float64), np.array([0]), most)[0].astype(np.intp)
+    marked = np.zeros(rows, bool)
+    marked[np.minimum(ranks, rows - 1)] = marked[[0, -1]] = True
+    return np.flatnonzero(marked)
+
+
+def _count_integers(column: Finite) -> Summary | None:
+    """One group of integers in a narrow range needs no sorting."""
+    values = column.values
+    if values.dtype.kind == "f" or column.weights is not None or len(column.offsets) > 2:
+        return None
+    low, high = int(values.min()), int(values.max())
+    if high - low > len(values) // 4 or max(-low, high) > 2**53:
+        return None
+    counts = np.bincount(np.subtract(values, low, dtype=np.intp, casting="unsafe"))
+    present = np.flatnonzero(counts)
+    upto = counts[present].cumsum()
+    return Summary(np.array([0, len(present)]), present + low, upto - counts[present], upto)
+
+
+def _sort_groups(column: Finite) -> tuple[Array, Array | None]:
+    """The values sorted within each group, and the running total of their weights there."""
+    values, weights = column.values, column.weights
+    values = values.astype(np.result_type(values.dtype, np.float32))  # NumPy sorts floats fastest
+    if weights is None and len(column.offsets) - 1 <= max(1, len(values) // ragged.LONG):
+        for start, stop in pairwise(column.offsets.tolist()):
+            values[start:stop].sort()
+        return values, None
+    running = None if weights is None else np.empty(len(values))
+    for _, positions, real in ragged.padded(column.offsets):
+        rows, places = np.where(real, values[positions], np.inf), positions[real]
+        if weights is None or running is None:
+            rows.sort()
+        else:
+            order = rows.argsort()
+            rows = np.take_along_axis(rows, order, 1)
+            running[places] = np.take_along_axis(weights[positions], order, 1).cumsum(1)[real]
+        values[places] = rows[real]
+    return values, running
