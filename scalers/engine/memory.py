@@ -109,7 +109,9 @@ def _gather_plain_array(matrix: Array, layout: Layout, request: Request) -> Gath
         return None
     if len(names := request.plan(layout).wanted[RAW]) < len(layout.types):
         return None
-    step = -(-len(matrix) // (2 * -(-matrix.size // _PLAIN_VALUES) if matrix.size > _ARRAY_VALUES else 1))
+    # An even number of equal slices, so that two threads finish together.
+    slices = 2 * -(-matrix.size // _PLAIN_VALUES) if matrix.size > _ARRAY_VALUES else 1
+    step = -(-len(matrix) // slices)
     parts = list(spread(moments.of_matrix, [matrix[at : at + step] for at in range(0, len(matrix), step)]))
     if len(usable := [part for part in parts if part is not None]) < len(parts):
         return None
@@ -123,8 +125,7 @@ def _gather_lazy(data: pl.LazyFrame, request: Request) -> Gathered:
     types = {name: selection.type_name(dtype) for name, dtype in data.collect_schema().items()}
     layout = Layout(tuple(types.items()))
     require_controls(layout, request)
-    needed = {*request.controls, *(request.where.names if request.where else ())}
-    needed.update(request.plan(layout).wanted[RAW])
+    needed = {*request.consulted, *request.plan(layout).wanted[RAW]}
     positions = {name: at for at, name in enumerate(types) if name in needed} or dict.fromkeys(
         list(types)[:1], 0
     )
@@ -142,5 +143,5 @@ def _gather_lazy(data: pl.LazyFrame, request: Request) -> Gathered:
 def require_controls(layout: Layout, request: Request) -> None:
     if not layout.types:
         raise DataError(f"{PLACE} has no columns")
-    for name in [*request.suited_to(layout).controls, *sorted(request.where.names if request.where else ())]:
+    for name in request.suited_to(layout).consulted:
         selection.require(name, dict(layout.types), PLACE)

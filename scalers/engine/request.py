@@ -62,6 +62,11 @@ class Request(NamedTuple):
         return [*self.keys, *([] if self.weight is None else [self.weight])]
 
     @property
+    def consulted(self) -> list[str]:
+        """The columns that are read whichever are measured: the controls, and those in `where`."""
+        return [*self.controls, *sorted(self.where.names if self.where else ())]
+
+    @property
     def summarises(self) -> bool:
         return any(need.summary for need in self.needs)
 

@@ -33,10 +33,10 @@ _MOST_COMPUTING_TASKS = 8
 class Stage(Generic[Item, Result]):
     """`function(shared, item, token)` for each item, with the results merged in a tree, in order.
 
-    `shared` travels once. `waiting` is how many more tasks to run at once on threads than there are
-    cores, for work that waits on a disk or a network. A `chained` merge takes its parts one
-    at a time, so that few large ones are ever held. Each `joined` consecutive results are first
-    made one by `join`.
+    `shared` travels once, unless it is small. `waiting` is how many more tasks to run at once on threads
+    than there are cores, for work that waits on a disk or a network. A `chained` merge takes its parts
+    one at a time, so that few large ones are ever held. Each `joined` consecutive results are first made
+    one by `join`.
     """
 
     name: str

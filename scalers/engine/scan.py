@@ -141,7 +141,7 @@ def _gather(
         # Find the file to blame. If none fails alone, they fail together, and merging says how.
         Gathered.merge([_gather(layout, [piece], request, stripe) for piece in pieces if pieces[1:]])
         raise
-    shared = {*request.controls, *(request.where.names if request.where else ())} if stripe.number else ()
+    shared = request.consulted if stripe.number else ()
     gathered.bytes_read = sum(size for name, size in rows.bytes_read.items() if name not in shared)
     return gathered
 

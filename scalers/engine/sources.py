@@ -27,8 +27,8 @@ class Sources:
     ) -> "Sources":
         stores = listing.expand([source] if isinstance(source, str | os.PathLike) else source, options)
         sources = Sources(stores, _list(stores, where), where)
-        for file in (sources.files or _list(stores, None))[:1] if where else ():
-            sources = sources.knowing(sample_contradictions(file, sources.trusted))
+        if where and (files := sources.files or _list(stores, None)):
+            sources = sources.knowing(sample_contradictions(files[0], sources.trusted))
         if not sources.files:
             raise no_files(sources.name, where)
         return sources

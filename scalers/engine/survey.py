@@ -51,11 +51,7 @@ class Survey:
         estimate.refuse_shared_outputs(steps, chosen, types)
         for name in dict.fromkeys(name for columns in chosen for name in columns):
             self._refuse_mixed(name)
-        used = {
-            *request.controls,
-            *(request.where.names if request.where else ()),
-            *(name for columns in chosen for name in columns),
-        }
+        used = {*request.consulted, *(name for columns in chosen for name in columns)}
         for name, files in self.absences.items():
             notices.add("absent", name, files * (name in used))
         return chosen

@@ -20,9 +20,7 @@ def transform_eager(data: Any, units: Sequence[Unit], key_names: Mapping[str, st
     column = cache(frame.column)
     located = apply.locate_all(units, lambda name: column(key_names[name]), rows)
     blocks = []
-    for unit in (
-        _blocks(units, frame.plain()) if rows < apply.SHORT_COLUMN and len(units) >= _FEWEST_IN_BLOCK else ()
-    ):
+    for unit in _blocks(units, frame, rows):
         x = frame.matrix([binding.source for binding in unit.bindings])
         y = apply.scale_block(unit, x, located[unit.fit], notices)
         blocks.append(Block([binding.output for binding in unit.bindings], y))
@@ -32,8 +30,11 @@ def transform_eager(data: Any, units: Sequence[Unit], key_names: Mapping[str, st
     return frame.with_columns({binding.output: binding.source for binding in bindings}, scaled, blocks)
 
 
-def _blocks(units: Sequence[Unit], plain: set[str]) -> list[Unit]:
-    """The columns that can be scaled many at a time."""
+def _blocks(units: Sequence[Unit], frame: Frame, rows: int) -> list[Unit]:
+    """The columns that can be scaled many at a time, and gain by it."""
+    if rows >= apply.SHORT_COLUMN or len(units) < _FEWEST_IN_BLOCK:
+        return []
+    plain = frame.plain()
     able = [
         unit
         for unit in units

@@ -41,9 +41,11 @@ class Excerpt:
         owners = np.repeat(np.arange(len(pieces)), [len(piece.groups) * len(leaves) for piece in pieces])
         ends = np.array([piece.footer.data_end for piece in pieces])[owners]
         values, starts, sizes = Extents.of(self._entries, ends)
-        firsts = offsets_of(np.array([len(column.leaves) for column in columns]))[:-1]
+        first_leaves = offsets_of(np.array([len(column.leaves) for column in columns]))[:-1]
         self.rows = sum(self._rows)
-        self.column_sizes: list[int] = np.add.reduceat(sizes.reshape(-1, len(leaves)).sum(0), firsts).tolist()
+        self.column_sizes: list[int] = np.add.reduceat(
+            sizes.reshape(-1, len(leaves)).sum(0), first_leaves
+        ).tolist()
 
         # A decoder trusts the count of rows, and may allocate that much.
         spare = values.reshape(-1, len(leaves)) - np.array(self._rows)[:, None]
@@ -52,6 +54,7 @@ class Excerpt:
 
         slack = np.array([piece.footer.understates_sizes * LARGEST_DICTIONARY_HEADER for piece in pieces])
         self._sizes = np.minimum(sizes + slack[owners], ends - starts)
+        # Chunks that follow one another in a file are fetched as one span. `opens` marks the first of each.
         stops = starts + self._sizes
         gaps = starts[1:] - stops[:-1]
         opens = np.append(True, (gaps < 0) | (gaps > _WIDEST_GAP_READ) | (owners[1:] > owners[:-1]))
