@@ -52,7 +52,7 @@ def summarise_with_moments(column: Finite, budget: int) -> tuple[Summary, Array]
 
 
 def _picked(values: Array, fresh: Array, most: int) -> Summary:
-    """What `Summary.thin` would keep of one sorted group, with no counting of the values that it would drop."""
+    """What `Summary.thin` would keep of one sorted group, without counting the values that it drops."""
     below = _positions(len(values), most)
     kept, upto = values.take(below, mode="wrap"), below + 1
     if not fresh.all() and len(tied := np.flatnonzero(~(fresh.take(below) & fresh.take(upto)))):
