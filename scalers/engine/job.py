@@ -38,8 +38,7 @@ class Job:
     @cached_property
     def small_chunk_bytes(self) -> int:
         """Below this size, a chunk's time goes on Python and not on arithmetic."""
-        costly = any(operation.is_costly for fit in self.fits for operation in fit.step.formula())
-        return 8 << 10 if costly else 256 << 10
+        return 8 << 10 if any(fit.is_costly for fit in self.fits) else 256 << 10
 
     def path_for(self, file: DataFile) -> str:
         return self.dest.root if self.single else self.dest.path_of(file.relative)

@@ -210,7 +210,7 @@ class _FileRewrite:
         for work, column in zip(
             alone, self._columns([work.binding.source for work in alone], state), strict=True
         ):
-            [(scaled[work.binding.output], _)] = apply.scale_unit(
+            [scaled[work.binding.output]] = apply.scale_unit(
                 work.unit, [column], self._locate(work.unit.fit, state), self.notices
             )
         for change, unit, *_ in works:
@@ -222,7 +222,7 @@ class _FileRewrite:
                         made = apply.scale_unit(unit, columns, located, self.notices)
                         state.row_scaled |= {
                             series.name: series
-                            for (series, _), binding in zip(made, unit.bindings, strict=True)
+                            for series, binding in zip(made, unit.bindings, strict=True)
                             if binding.source in self.footer.schema.columns
                         }
                     scaled[change.name] = state.row_scaled.pop(change.name)

@@ -1,11 +1,13 @@
 """Applying a fit to columns. Files and every kind of frame come through here."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from scalers import allocator
 from scalers.errors import ConfigError, DataError, suggest
 from scalers.fitted import selection
 from scalers.fitted.notices import Notices
@@ -49,6 +51,12 @@ class Unit(NamedTuple):
     bindings: tuple[Binding, ...]
     inverse: bool
 
+    def room(self, rows: int) -> Array:
+        """A matrix for the results, in which each column, or each vector, lies in one piece."""
+        dtype = np.result_type(*{binding.dtype for binding in self.bindings})
+        width = self.bindings[0].target.width
+        return allocator.empty((rows, width or len(self.bindings)), dtype, "C" if width else "F")
+
 
 class Located(NamedTuple):
     """The groups of some rows. One slot may stand for `repeats` rows."""
@@ -57,12 +65,8 @@ class Located(NamedTuple):
     keys: Sequence[pl.Series]
     repeats: int = 1
 
-
-class Scaled(NamedTuple):
-    """A new column. If it is just numbers, with no nulls, `numbers` is a writable view of them."""
-
-    series: pl.Series
-    numbers: Array | None
+    def among(self, rows: slice) -> "Located":
+        return self if len(self.slots) == 1 else self._replace(slots=self.slots[rows])
 
 
 def bind(fits: Sequence[StepFit], inverse: bool, rename: Mapping[str, str] | None = None) -> list[Unit]:
@@ -117,35 +121,6 @@ def locate_all(
     return {fit: locate(fit, key, rows) for fit in dict.fromkeys(unit.fit for unit in units)}
 
 
-def scale_columns(
-    units: Sequence[Unit],
-    column: Callable[[str], pl.Series],
-    rows: int,
-    located: Mapping[StepFit, Located | None],
-    notices: Notices,
-) -> dict[str, Scaled]:
-    """The new columns by name."""
-
-    def work(unit: Unit) -> list[Scaled]:
-        return scale_unit(
-            unit, [column(binding.source) for binding in unit.bindings], located[unit.fit], notices
-        )
-
-    made = spread(work, units, rows >= SHORT_COLUMN)
-    return {each.series.name: each for scaled in made for each in scaled}
-
-
-def scale_block(unit: Unit, x: Array, located: Located | None, notices: Notices) -> Array:
-    """Columns of plain numbers that all get one type and no nulls, as a matrix."""
-    fit, numbers = unit.fit, [binding.number for binding in unit.bindings]
-    y = np.empty(x.shape, unit.bindings[0].dtype, order="F")
-    scale_matrix(fit, x, y, fit.features_of(numbers), located, unit.inverse, notices)
-    if located:
-        for number in numbers:
-            fit.unseen(number, located.slots, located.keys, notices, located.repeats)
-    return y
-
-
 def locate(fit: StepFit, key: Callable[[str], pl.Series], rows: int) -> Located | None:
     """`key` gives a `by` column, or one value that every row has."""
     if not fit.step.by:
@@ -159,34 +134,47 @@ def locate(fit: StepFit, key: Callable[[str], pl.Series], rows: int) -> Located 
 
 def scale_unit(
     unit: Unit, columns: Sequence[pl.Series], located: Located | None, notices: Notices
-) -> list[Scaled]:
+) -> list[pl.Series]:
+    """Columns of any kind: with nulls, of decimals, of vectors."""
     fit, first, rows = unit.fit, unit.bindings[0], len(columns[0])
     width = first.target.width
     flat = [values.elements(columns[0], first.source, width)[0]] if width else columns
     arrays = [values.numbers(column) for column in flat]
-    x = arrays if arrays[1:] else arrays[0].reshape(rows, width or 1)
-    dtype = np.result_type(*(binding.dtype for binding in unit.bindings))
-    y = np.empty((rows, width or len(arrays)), dtype, order="C" if width else "F")
-    features = fit.features_of([binding.number for binding in unit.bindings])
-    scale_matrix(fit, x, y, features, located, unit.inverse, notices)
+    y = unit.room(rows)
+    scale_matrix(unit, arrays[0].reshape(rows, width) if width else arrays, y, located, notices)
 
     keeps_nulls = fit.step.fill is None or unit.inverse
     scaled = []
     for at, (binding, column) in enumerate(zip(unit.bindings, columns, strict=True)):
-        numbers = (y.ravel() if width else y[:, at]).astype(binding.dtype, copy=False)
-        series = plain = pl.Series(numbers)
+        series = pl.Series((y.ravel() if width else y[:, at]).astype(binding.dtype, copy=False))
         if keeps_nulls and flat[at].has_nulls():
-            series = _masked(series, flat[at].is_not_null())
+            series = _blanked(series, flat[at].is_null())
         if width:
             series = series.reshape((rows, width)) if rows else series.implode().clear()
             series = series.cast(output_type(binding, column.dtype))
             if keeps_nulls and column.has_nulls():
-                series = _masked(series, column.is_not_null())
+                series = _blanked(series, column.is_null())
         blank = located and fit.unseen(binding.number, located.slots, located.keys, notices, located.repeats)
         if blank is not None:
-            series = _masked(series, pl.Series(np.broadcast_to(~blank, rows).copy()))
-        scaled.append(Scaled(series.alias(binding.output), numbers if series is plain else None))
+            series = _blanked(series, pl.Series(np.broadcast_to(blank, rows).copy()))
+        scaled.append(series.alias(binding.output))
     return scaled
+
+
+def scale_plain(
+    unit: Unit, pieces: Sequence[Array | list[Array]], y: Array, located: Located | None, notices: Notices
+) -> None:
+    """Fill `y` with columns that have no nulls and get none, from pieces that follow one another."""
+
+    def work(piece: tuple[Array | list[Array], tuple[int, int]]) -> None:
+        rows = slice(*piece[1])
+        scale_matrix(unit, piece[0], y[rows], located and located.among(rows), notices)
+
+    edges = accumulate((len(x[0] if isinstance(x, list) else x) for x in pieces), initial=0)
+    list(spread(work, list(zip(pieces, pairwise(edges), strict=True))))
+    if located:
+        for binding in unit.bindings:
+            unit.fit.unseen(binding.number, located.slots, located.keys, notices, located.repeats)
 
 
 def output_type(binding: Binding, source: pl.DataType) -> pl.DataType:
@@ -197,15 +185,11 @@ def output_type(binding: Binding, source: pl.DataType) -> pl.DataType:
 
 
 def scale_matrix(
-    fit: StepFit,
-    x: Array | list[Array],
-    y: Array,
-    features: Array,
-    located: Located | None,
-    inverse: bool,
-    notices: Notices,
+    unit: Unit, x: Array | list[Array], y: Array, located: Located | None, notices: Notices
 ) -> None:
-    """Fill `y` from `x`, a matrix of these features or its columns, in blocks that stay in cache."""
+    """Fill `y` from `x`, a matrix of the unit's features or its columns, in blocks that stay in cache."""
+    fit, features = unit.fit, unit.fit.features_of([binding.number for binding in unit.bindings])
+    x = x[0][:, None] if isinstance(x, list) and len(x) == 1 else x
     first: Array | int = int(features[0]) * fit.slots if len(features) == 1 else features * fit.slots
     slots = None if located is None else located.slots
     if not fit.parameters:
@@ -213,15 +197,17 @@ def scale_matrix(
     elif slots is not None and len(slots) == 1:
         first, slots = first + int(slots[0]), None
     rows, width = y.shape
-    step = max(1, -(-rows // max(1, round(rows * width / _VALUES_IN_CACHE))))  # no short block at the end
-    stride = step * (_VALUES_PER_THREAD // _VALUES_IN_CACHE)
+    # A cheap formula has few temporary arrays, so more of it fits in cache.
+    most = _VALUES_IN_CACHE * (1 if fit.is_costly or slots is not None else 2)
+    step = max(1, -(-rows // max(1, round(rows * width / most))))  # no short block at the end
+    stride = step * (_VALUES_PER_THREAD // most)
     # NumPy is slow along short rows, so where a value's place alone matters, rows are joined.
     joinable = slots is None and not fit.step.is_rowwise and width > 1 and y.flags.c_contiguous
 
     def fill(target: Array, source: Array, cell: Array | int) -> None:
         out = target if target.dtype == np.float64 else None
         if (
-            found := fit.compute(source.astype(np.float64, copy=False), cell, inverse, notices, out)
+            found := fit.compute(source.astype(np.float64, copy=False), cell, unit.inverse, notices, out)
         ) is not out:
             target[:] = found
 
@@ -244,8 +230,9 @@ def scale_matrix(
         pass
 
 
-def _masked(series: pl.Series, keep: pl.Series) -> pl.Series:
-    return series.zip_with(keep, series.clear(1))
+def _blanked(series: pl.Series, blank: pl.Series) -> pl.Series:
+    """`set` is ten times as quick as `clear`, but takes no lists."""
+    return series.zip_with(~blank, series.clear(1)) if series.dtype.is_nested() else series.set(blank, None)
 
 
 def _actual_names(fits: Sequence[StepFit], inverse: bool, rename: Mapping[str, str]) -> dict[str, str]:

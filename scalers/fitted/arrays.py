@@ -72,8 +72,7 @@ def transform_array(
         read = as_index([at for binding in unit.bindings for at in places[binding.source]])
         written = as_index([at for binding in unit.bindings for at in places[binding.output]])
         part = y[:, written]
-        features = fit.features_of([binding.number for binding in unit.bindings])
-        apply.scale_matrix(fit, x[:, read], part, features, located, unit.inverse, notices)
+        apply.scale_matrix(unit, x[:, read], part, located, notices)
         if not isinstance(written, slice):
             y[:, written] = part
         for binding in unit.bindings:

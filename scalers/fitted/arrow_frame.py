@@ -8,8 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from scalers.fitted import selection
-from scalers.fitted.apply import Scaled
-from scalers.fitted.frames import Block, Frame, as_series, by_name
+from scalers.fitted.frames import Block, Frame, Scaled, as_series, by_name
 from scalers.parquet import annotations
 from scalers.stats.ragged import Array
 
@@ -34,6 +33,10 @@ class ArrowFrame(Frame):
             for name, column in zip(self.data.column_names, self.data.columns, strict=True)
             if not column.null_count and column.type.id in _NUMBERS
         }
+
+    def chunks(self, name: str) -> Sequence[Any]:
+        column = self.data.column(name)
+        return getattr(column, "chunks", [column])
 
     def matrix(self, names: Sequence[str]) -> Array:
         return np.array([self.data.column(name).to_numpy() for name in names], np.float64).T

@@ -2,18 +2,21 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from scalers.errors import ConfigError, DataError
 from scalers.fitted import selection
-from scalers.fitted.apply import Scaled
+from scalers.fitted.apply import SHORT_COLUMN
 from scalers.stats.ragged import Array
 from scalers.stats.values import is_native
 
 PLACE = "the frame"
+
+# A new column: just numbers, or a series that may have nulls or vectors.
+Scaled: TypeAlias = Array | pl.Series
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
@@ -32,10 +35,12 @@ class Frame:
     """An eager Polars frame, and the base of the others."""
 
     def __init__(self, data: Any) -> None:
-        self.data = data
+        self.data, self.rows = data, len(data)
 
     @staticmethod
     def of(data: Any) -> "Frame":
+        if isinstance(data, Frame):
+            return data
         if isinstance(data, pl.DataFrame):
             return Frame(data)
         if is_instance(data, "pyarrow", "Table", "RecordBatch"):
@@ -67,6 +72,14 @@ class Frame:
         """The columns that are just numbers, with no nulls."""
         return {column.name for column in self.data if not column.has_nulls() and is_native(column.dtype)}
 
+    def pieces(self, name: str) -> list[Array]:
+        """A plain column as the arrays that it lies in; none if they are too short to take one by one."""
+        chunks = self.chunks(name)
+        return [chunk.to_numpy() for chunk in chunks if len(chunks) <= max(1, self.rows // SHORT_COLUMN)]
+
+    def chunks(self, name: str) -> Sequence[Any]:
+        return self.column(name).get_chunks()
+
     def matrix(self, names: Sequence[str]) -> Array:
         """Plain columns side by side."""
         return np.array([self.data.get_column(name).to_numpy() for name in names], np.float64).T
@@ -82,7 +95,9 @@ class Frame:
 def as_series(
     order: Mapping[str, str], columns: Mapping[str, Scaled], blocks: Sequence[Block]
 ) -> dict[str, pl.Series]:
-    made = {name: scaled.series for name, scaled in columns.items()}
+    made = {
+        name: each if isinstance(each, pl.Series) else pl.Series(name, each) for name, each in columns.items()
+    }
     for names, matrix in blocks:
         made.update(zip(names, map(pl.Series, names, matrix.T), strict=True))
     return {name: made[name] for name in order}

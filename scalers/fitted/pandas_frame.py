@@ -13,8 +13,7 @@ import polars as pl
 
 from scalers.errors import DataError, first_line
 from scalers.fitted import selection
-from scalers.fitted.apply import Scaled
-from scalers.fitted.frames import Block, Frame, by_name
+from scalers.fitted.frames import Block, Frame, Scaled, by_name
 from scalers.stats.ragged import Array
 
 _FEW_COLUMNS = 8
@@ -38,8 +37,11 @@ class PandasFrame(Frame):
     def plain(self) -> set[str]:
         return {name for name, dtype in self.dtypes.items() if _is_plain(dtype)}
 
+    def chunks(self, name: str) -> Sequence[Any]:
+        return [self.data[self.labels[name]]]
+
     def matrix(self, names: Sequence[str]) -> Array:
-        matrix: Array = self._only(names).to_numpy(np.float64)
+        matrix: Array = self.only(names).to_numpy(np.float64)
         return matrix
 
     def column(self, name: str) -> pl.Series:
@@ -57,28 +59,36 @@ class PandasFrame(Frame):
     def with_columns(
         self, sources: Mapping[str, str], columns: Mapping[str, Scaled], blocks: Sequence[Block]
     ) -> Any:
-        pd, index = sys.modules["pandas"], self.data.index
+        pd = sys.modules["pandas"]
         made = {name: _like(self.dtypes[sources[name]], scaled) for name, scaled in columns.items()}
         order = list(self.labels | dict(sources))
         kept = [name for name in self.labels if name not in sources]
         if not blocks and len(kept) <= _FEW_COLUMNS:
-            made |= {name: self.data[self.labels[name]] for name in kept}
-            result = pd.DataFrame(dict(enumerate(map(made.get, order))), index, copy=False)
+            holder = self.holding(kept)
+            made |= {name: holder[self.labels[name]] for name in kept}
+            result = pd.DataFrame(dict(enumerate(map(made.get, order))), holder.index, copy=False)
         else:  # which costs more at first, but nothing for each column
+            holder = self.only(kept)
             pieces = [
-                self._only(kept),
-                pd.DataFrame(dict(enumerate(made.values())), index, copy=False),
-                *(pd.DataFrame(block.matrix, index, copy=False) for block in blocks),
+                holder,
+                *([pd.DataFrame(dict(enumerate(made.values())), holder.index, copy=False)] if made else []),
+                *(pd.DataFrame(block.matrix, holder.index, copy=False) for block in blocks),
             ]
             names = chain(kept, made, *(block.names for block in blocks))
             places = {name: at for at, name in enumerate(names)}
-            result = pd.concat(pieces, axis=1, ignore_index=True).iloc[:, [places[name] for name in order]]
+            result = pd.concat(pieces, axis=1, ignore_index=True).take(
+                [places[name] for name in order], axis=1
+            )
         same = len(order) == len(self.labels)
         result.columns = self.data.columns if same else [self.labels.get(name, name) for name in order]
         return result.__finalize__(self.data)
 
-    def _only(self, names: Sequence[str]) -> Any:
-        return self.data.iloc[:, [self.positions[name] for name in names]]
+    def only(self, names: Sequence[str]) -> Any:
+        return self.data.take([self.positions[name] for name in names], axis=1)
+
+    def holding(self, names: Sequence[str]) -> Any:
+        """A frame with these columns, and any others that cost nothing."""
+        return self.data
 
     def _type(self, name: str, dtype: Any) -> str:
         if hasattr(dtype, "pyarrow_dtype"):
@@ -98,15 +108,17 @@ class PandasFrame(Frame):
 
 def _like(source: Any, scaled: Scaled) -> Any:
     """A new column's values, in the kind of array that a column of the type `source` has."""
-    pd, series = sys.modules["pandas"], scaled.series
+    if not isinstance(scaled, pl.Series):
+        return scaled
+    pd = sys.modules["pandas"]
     if isinstance(source, pd.ArrowDtype):
-        return pd.arrays.ArrowExtensionArray(series.to_arrow())
-    if series.dtype.is_nested():
-        return series.to_arrow().to_numpy(zero_copy_only=False)
-    numbers = series.to_numpy(writable=True) if scaled.numbers is None else scaled.numbers
+        return pd.arrays.ArrowExtensionArray(scaled.to_arrow())
+    if scaled.dtype.is_nested():
+        return scaled.to_arrow().to_numpy(zero_copy_only=False)
+    numbers = scaled.to_numpy(writable=True)
     if isinstance(source, np.dtype):
         return numbers
-    return pd.arrays.FloatingArray(numbers, series.is_null().to_numpy(writable=True))
+    return pd.arrays.FloatingArray(numbers, scaled.is_null().to_numpy(writable=True))
 
 
 def _is_plain(dtype: Any) -> bool:

@@ -15,7 +15,6 @@ from scalers.fitted.step_fit import StepFit
 from scalers.methods import Step
 from scalers.stats.ragged import Array
 from scalers.stats.table import RAW, Statistics, Table
-from scalers.threads import busy
 
 if TYPE_CHECKING:
     from scalers.dataset.store import PathLike, StorageOptions
@@ -203,8 +202,10 @@ class FittedScaler:
         if isinstance(data, pl.LazyFrame):
             return frame_transform.transform_lazy(data, units, key_names)
         if frames.is_instance(data, "dask.dataframe", "DataFrame"):
-            each = _ForPartitions(self, inverse, rename)
-            return data.map_partitions(each, meta=each(data._meta), enforce_metadata=False)
+            from scalers.fitted import dask_frame
+
+            token = (self.artifact_id, inverse, sorted(actual.items()))
+            return dask_frame.transform(data, units, key_names, token)
         notices = Notices()
         result = frame_transform.transform_eager(data, units, key_names, notices)
         notices.warn()
@@ -220,23 +221,6 @@ class FittedScaler:
             return layouts
         scaled = [target.column + fit.step.suffix for fit in self.fits for target in fit.targets]
         return [*([*names, *added] for names in layouts), scaled]
-
-
-class _ForPartitions:
-    """What Dask maps over a frame: a fit without its statistics, named by its id and not by hashing it."""
-
-    def __init__(self, fitted: FittedScaler, inverse: bool, rename: Mapping[str, str] | None) -> None:
-        self.light = FittedScaler(fitted.fits, Training(input_types={}), {})
-        self.artifact_id, self.inverse, self.rename = fitted.artifact_id, inverse, dict(rename or {})
-
-    def __dask_tokenize__(self) -> tuple[Any, ...]:
-        return "scalers", self.artifact_id, self.inverse, sorted(self.rename.items())
-
-    def __call__(self, partition: Any) -> Any:
-        with busy():
-            return (self.light.inverse_transform if self.inverse else self.light.transform)(
-                partition, self.rename
-            )
 
 
 def load(path: "PathLike", storage_options: "StorageOptions" = None) -> FittedScaler:

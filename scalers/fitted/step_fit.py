@@ -66,6 +66,10 @@ class StepFit:
         """Each target's first feature, and at the end the number of features."""
         return ragged.offsets_of(np.array([target.width or 1 for target in self.targets], np.int64))
 
+    @cached_property
+    def is_costly(self) -> bool:
+        return any(operation.is_costly for operation in self._formula)
+
     def features_of(self, targets: Sequence[int]) -> Array:
         chosen = np.array(targets, np.intp)
         return chosen if len(self.features) == len(self.targets) else ragged.pick(self.starts, chosen)[1]

@@ -1,7 +1,9 @@
 import threading
 from pathlib import Path
 
+import dask.dataframe as dd
 import distributed
+import pandas as pd
 import pytest
 import trustme
 
@@ -51,6 +53,14 @@ def test_every_way_to_name_a_cluster_gives_the_same_fit_and_output(cluster, monk
         assert read_all("there").equals(scale())
         assert scalers.check("in", scalers.fit("in"), client=client).ok
         assert set(client.run(lambda: __import__("polars").thread_pool_size()).values()) == {1}
+
+
+def test_a_dask_frame_is_fitted_and_scaled_on_its_cluster(cluster):
+    frame = dd.from_pandas(pd.DataFrame({"x": [10, 14] * 40_000, "y": 1}), 2)
+    with distributed.Client(cluster.address) as client:
+        scaled = scalers.fit(frame, scalers.Standard(["x"]), client=client).transform(frame)
+        assert scaled.compute().to_numpy().tolist() == [[-1, 1], [1, 1]] * 40_000
+        assert scaled["x"].abs().sum().compute() == 80_000
 
 
 def test_a_few_tasks_are_spread_over_the_workers(cluster, monkeypatch):

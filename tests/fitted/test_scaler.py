@@ -230,3 +230,23 @@ def test_a_column_with_an_empty_name_keeps_it(columns):
     expected = {"": [-1, 1] if "" in columns else [0, 2], "x": [-1, 1]}
     assert fitted.transform(frame).to_dict(as_series=False) == expected
     assert fitted.transform(frame.lazy()).collect().to_dict(as_series=False) == expected
+
+
+@pytest.mark.parametrize("cuts", [(), (200_000, 200_000, 450_000), tuple(range(5000, 600_000, 5000))])
+@pytest.mark.parametrize("convert", [pl.DataFrame, pl.DataFrame.lazy, pl.DataFrame.to_arrow])
+def test_long_columns_get_the_same_numbers_however_they_are_chunked(cuts, convert):
+    random = np.random.default_rng(0)
+    keys, x, y = random.integers(0, 2, 600_000), random.normal(size=600_000), random.normal(size=600_000)
+    parts = zip(*(np.split(column, cuts) for column in (keys, x, y)), strict=True)
+    frame = pl.concat([pl.DataFrame(list(part), ["k", "x", "y"]) for part in parts], rechunk=False)
+    frame = frame.hstack([pl.Series("z", x)])  # in one chunk
+    steps = [
+        MinMax(["x"], by=["k"]),
+        UnitLength(["x", "y"], suffix="_1"),
+        UnitLength(["y", "z"], suffix="_2"),
+    ]
+    result = scalers.fit(frame, steps).transform(convert(frame))
+    scaled = result.collect() if isinstance(result, pl.LazyFrame) else pl.DataFrame(result)
+    low, high = (np.array([end(x[keys == key]) for key in (0, 1)])[keys] for end in (np.min, np.max))
+    np.testing.assert_array_equal(scaled["x"], (x - low) / (high - low))
+    np.testing.assert_allclose(scaled["y_1", "y_2"], np.c_[y, y] / np.hypot(x, y)[:, None], 1e-14)

@@ -1,0 +1,85 @@
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from dask.dataframe.dask_expr.io.parquet import ReadParquet
+
+import scalers
+from scalers.fitted import apply, dask_frame
+
+ROWS = 3 * apply.SHORT_COLUMN + 5
+
+
+@pytest.fixture(scope="module")
+def frame():
+    random = np.random.default_rng(0)
+    columns = {
+        "text": random.choice(["a", "b"], ROWS),
+        "x": np.where(random.random(ROWS) < 0.1, np.nan, random.normal(5, 2, ROWS)),
+        "k": pd.Categorical(random.integers(0, 3, ROWS)),
+        "n": random.integers(0, 100, ROWS, np.int16),
+    }
+    return pd.DataFrame(columns, pd.Index(np.arange(ROWS) * 2, name="row"))
+
+
+def standardised(column):
+    return (column - column.mean()) / column.std(ddof=0)
+
+
+def steps_of(lazy, kind):
+    return list(lazy.expr.simplify().find_operations(kind))
+
+
+@pytest.mark.parametrize("partitions", [1, 3, 40])
+@pytest.mark.parametrize("suffix", ["", "_z"])
+def test_partitions_scaled_straight_into_one_frame_equal_those_scaled_apart(frame, partitions, suffix):
+    fitted = scalers.fit(frame, scalers.Standard(["x", "n"], suffix=suffix))
+    scaled = fitted.transform(source := dd.from_pandas(frame, partitions))
+    expected = source.compute().assign(**{name + suffix: standardised(frame[name]) for name in "xn"})
+    assert steps_of(scaled.repartition(npartitions=1), dask_frame.ScaleAndJoin)
+    pd.testing.assert_frame_equal(whole := scaled.compute(), expected)
+    pd.testing.assert_frame_equal(whole, pd.concat(dd.compute(*scaled.to_delayed())), check_exact=True)
+
+
+def test_a_frame_of_scaled_columns_alone_keeps_its_index(frame):
+    scaled = scalers.fit(frame[["x"]]).transform(dd.from_pandas(frame[["x"]], 2))
+    pd.testing.assert_frame_equal(scaled.compute(), standardised(frame[["x"]]))
+
+
+def test_partitions_may_be_empty_or_differ_in_type(frame):
+    fitted, n = scalers.fit(frame, scalers.Standard(["n"])), frame[["n"]]
+    parts = [n.iloc[:0], n.iloc[: ROWS // 2], n.iloc[ROWS // 2 :].astype("float32")]
+    source = dd.from_map(lambda at: parts[at], range(3), meta=parts[0], enforce_metadata=False)
+    pd.testing.assert_frame_equal(fitted.transform(source).compute(), standardised(n))
+    assert fitted.transform(source[source["n"] < 0]).compute().dtypes.tolist() == ["float64"]
+
+
+def test_costly_formulas_stay_spread_over_the_partitions(frame):
+    for step in (scalers.Power(["x"]), scalers.Standard(["x"], by=["k"])):
+        scaled = scalers.fit(frame, step).transform(dd.from_pandas(frame, 3))
+        assert not steps_of(scaled.repartition(npartitions=1), dask_frame.ScaleAndJoin)
+
+
+def test_a_column_that_nothing_uses_is_not_read(frame, tmp_path):
+    frame.to_parquet(tmp_path / "all.parquet")
+    fitted = scalers.fit(frame, scalers.Standard(["x"], by=["k"], suffix="_z"))
+    scaled = fitted.transform(dd.read_parquet(tmp_path / "all.parquet"))
+    assert [read.columns for read in steps_of(scaled["x_z"], ReadParquet)] == [["x", "k"]]
+    expected = frame.groupby("k")["x"].transform(standardised)
+    np.testing.assert_allclose(scaled["x_z"].compute(), expected)
+    chosen = scaled[scaled["text"] == "a"][["x_z", "n"]].compute()
+    np.testing.assert_allclose(chosen, np.c_[expected, frame["n"]][frame["text"] == "a"])
+
+
+def test_the_scaled_frame_is_an_ordinary_one_to_dask(frame):
+    scaled = scalers.fit(frame, scalers.Standard(["x"])).transform(source := dd.from_pandas(frame, 3))
+    expected = source.compute().assign(x=standardised(frame["x"]))
+    assert (len(scaled), scaled.divisions) == (ROWS, source.divisions)
+    dd.assert_eq(pickle.loads(pickle.dumps(scaled)), expected)
+    dd.assert_eq(scaled.head(3), expected.head(3))
+    dd.assert_eq(scaled.loc[10:20], expected.loc[10:20])
+    dd.assert_eq(scaled.repartition(npartitions=1)[["n", "x"]], expected[["n", "x"]])
+    dd.assert_eq(scaled.groupby("n")["x"].sum(), expected.groupby("n")["x"].sum())
+    dd.assert_eq(scaled["x"] - source["x"], expected["x"] - frame["x"])
