@@ -1,6 +1,6 @@
 """Reading Parquet files from a store: footers first, then only the chunks that are needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import NamedTuple
@@ -85,14 +85,20 @@ class ParquetFile:
             for start, size in ranges
         ]
 
-    def decode(self, groups: Sequence[Group], names: Sequence[str]) -> list[pl.Series]:
-        """By PyArrow, which works on the calling thread and so suits a few chunks at a time."""
-        columns = [self.footer.schema.columns[name] for name in names]
+    def decode(
+        self, groups: Sequence[Group], names: Sequence[str], held: Mapping[Span, bytes] | None = None
+    ) -> list[pl.Series]:
+        """By PyArrow, which works on the calling thread and so suits a few chunks at a time.
+
+        Chunks that are `held` are not fetched again.
+        """
+        columns, held = [self.footer.schema.columns[name] for name in names], held or {}
         with self:
-            excerpt = Excerpt([Piece(self.footer, groups)], columns)
-            return decode.by_arrow(
-                excerpt.join([self.read(excerpt.spans[0])]), excerpt.rows, columns
-            ).get_columns()
+            excerpt = Excerpt([Piece(self.footer, groups)], columns, apart=bool(held))
+            [spans] = excerpt.spans
+            fetched = iter(self.read([span for span in spans if span not in held]))
+            file = excerpt.join([[held[span] if span in held else next(fetched) for span in spans]])
+            return decode.by_arrow(file, excerpt.rows, columns).get_columns()
 
     def verify(self) -> None:
         """Make sure that all that was read came from one version of the file, the listed one."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from scalers.dataset import listing, publish
@@ -96,10 +97,9 @@ class Destination:
         changed = self._with_parents([*map(self.job.path_for, decision.write), *decision.remove])
         # Not only those that were listed: a run on another partition may have added one since.
         markers = [f"{folder}/{MARKER}" for folder in sorted(changed)]
-        listed = {file.path for file in self.hidden}
-        markers = [marker for marker in markers if self.store.is_local or marker in listed]
+        markers = [marker for marker in markers if self.store.is_local or marker in self._listed]
         list(overlap(self.store.remove, markers, not self.store.is_local))
-        for marker in listed.intersection(markers):
+        for marker in self._listed.intersection(markers):
             publish.sync_folder(self.store, parent(marker))
 
     def finish(self, decision: Decision) -> None:
@@ -132,8 +132,13 @@ class Destination:
             ):
                 publish.clear_folder(folder)
 
+    @cached_property
+    def _listed(self) -> set[str]:
+        return {file.path for file in self.hidden}
+
     def _mark(self, path: str) -> None:
-        if not self.store.stat(path):
+        # Only a marker that was listed can be there, unless another run has just added its twin.
+        if path not in self._listed or not self.store.stat(path):
             publish.publish_bytes(self.store, path, b"")
 
     def _marked_folders(self) -> set[str]:

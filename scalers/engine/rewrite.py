@@ -25,7 +25,7 @@ from scalers.fitted.notices import Notices
 from scalers.fitted.step_fit import StepFit
 from scalers.parquet import recode
 from scalers.parquet.annotations import Change
-from scalers.parquet.chunk import Chunk, Copied, Made, Original, fetch, originals
+from scalers.parquet.chunk import Chunk, Copied, Made, Original, Span, fetch, originals
 from scalers.parquet.footer import Group
 from scalers.parquet.pages import has_checksum
 from scalers.parquet.repage import Stored, repage
@@ -94,6 +94,8 @@ def _plan(job: Job, schema: Schema) -> dict[Change, _Work]:
 
 # A chunk of the source, and what is made of it; None to copy it.
 _Item = tuple[Original, _Work | None]
+# The bytes of chunks that were fetched.
+_Held = dict[Span, bytes]
 
 
 def _stretches(chunks: list[Original], works: list[int | _Work]) -> Iterator[list[_Item]]:
@@ -115,6 +117,7 @@ class _GroupState:
         self.lock = threading.Lock()
         self.located: dict[StepFit, Located | None] = {}
         self.row_scaled: dict[str, pl.Series] = {}
+        self.checksummed: set[Span] = set()
 
 
 class _FileRewrite:
@@ -157,39 +160,48 @@ class _FileRewrite:
         if not work and first.size > _STRETCH_BYTES and not self.footer.understates_sizes:
             self.routes.append("copy")
             return [Copied(first, self._streamed(first), first.size, self.source.read)]
-        fetched = fetch(self.footer, [original for original, _ in items], self.source.read)
+        # The columns of a row's norm are fetched together, by the first stretch that has one.
+        held = self._with({}, [original for original, work in items if not (work and work.unit.bindings[1:])])
         chunks: dict[int, Chunk] = {}
         rest = {}
-        with one_at_a_time(sum(map(len, fetched)) < self.job.small_chunk_bytes * len(fetched)):
-            for at, ((original, work), data) in enumerate(zip(items, fetched, strict=True)):
+        with one_at_a_time(sum(map(len, held.values())) < self.job.small_chunk_bytes * len(held)):
+            for at, (original, work) in enumerate(items):
                 if not work:
+                    data = held[original.span]
                     chunks[at], route = Copied(original, [data], len(data), self.source.read), "copy"
-                elif made := self._in_place(work, original, data, state):
+                elif work.stored and (made := self._in_place(work, work.stored, original, state, held)):
                     chunks[at], route = made, "dictionary"
                 else:
                     rest[at], route = work, "recode"
                 self.routes.append(route)
         if rest:
-            scaled = self._decoded_and_scaled(list(rest.values()), state)
+            scaled = self._decoded_and_scaled(list(rest.values()), state, held)
             columns = [
                 recode.Rewritten(work.change, scaled[work.change.name], items[at][0])
                 for at, work in rest.items()
             ]
-            checksummed = any(fetched[at] and has_checksum(fetched[at]) for at in rest)
+            checksummed = any(column.source.span in state.checksummed for column in columns)
             chunks.update(zip(rest, recode.encode(columns, checksummed), strict=True))
         return [chunks[at] for at in range(len(items))]
+
+    def _with(self, held: _Held, chunks: Sequence[Original]) -> _Held:
+        """Fetch the chunks that are not held yet."""
+        missing = {chunk.span: chunk for chunk in chunks if chunk.span not in held}
+        return held | dict(
+            zip(missing, fetch(self.footer, [*missing.values()], self.source.read), strict=True)
+        )
 
     def _streamed(self, chunk: Original) -> Iterator[bytes]:
         for done in range(0, chunk.size, _STRETCH_BYTES):
             self.token.check()
             yield from self.source.read([(chunk.start + done, min(_STRETCH_BYTES, chunk.size - done))])
 
-    def _in_place(self, work: _Work, original: Original, data: bytes, state: _GroupState) -> Made | None:
+    def _in_place(
+        self, work: _Work, stored: Stored, original: Original, state: _GroupState, held: _Held
+    ) -> Made | None:
         """The dictionary route. It cannot count rows, so it leaves all that is reported to recoding."""
-        change, unit, binding, _, cell, stored = work
-        if not stored:
-            return None
-        if unit.fit.step.by and (located := self._locate(unit.fit, state)):
+        change, unit, binding, _, cell, _ = work
+        if unit.fit.step.by and (located := self._locate(unit.fit, state, held)):
             if not len(located.slots) or not unit.fit.seen[binding.number, located.slots[0]]:
                 return None
             cell += int(located.slots[0])
@@ -202,23 +214,25 @@ class _FileRewrite:
                 return None
             return None if notices.reports else y.astype(change.dtype, copy=False)
 
-        return repage(original, data, stored, change.name, change.dtype, function)
+        return repage(original, held[original.span], stored, change.name, change.dtype, function)
 
-    def _decoded_and_scaled(self, works: list[_Work], state: _GroupState) -> dict[str, pl.Series]:
+    def _decoded_and_scaled(
+        self, works: list[_Work], state: _GroupState, held: _Held
+    ) -> dict[str, pl.Series]:
         scaled = {}
         alone = [work for work in works if len(work.unit.bindings) == 1]
         for work, column in zip(
-            alone, self._columns([work.binding.source for work in alone], state), strict=True
+            alone, self._columns([work.binding.source for work in alone], state, held), strict=True
         ):
             [scaled[work.binding.output]] = apply.scale_unit(
-                work.unit, [column], self._locate(work.unit.fit, state), self.notices
+                work.unit, [column], self._locate(work.unit.fit, state, held), self.notices
             )
         for change, unit, *_ in works:
             if change.name not in scaled:
-                located = self._locate(unit.fit, state)
+                located = self._locate(unit.fit, state, held)
                 with state.lock:
                     if change.name not in state.row_scaled:
-                        columns = self._columns([binding.source for binding in unit.bindings], state)
+                        columns = self._columns([binding.source for binding in unit.bindings], state, held)
                         made = apply.scale_unit(unit, columns, located, self.notices)
                         state.row_scaled |= {
                             series.name: series
@@ -228,19 +242,27 @@ class _FileRewrite:
                     scaled[change.name] = state.row_scaled.pop(change.name)
         return scaled
 
-    def _columns(self, names: Sequence[str], state: _GroupState) -> list[pl.Series]:
+    def _columns(self, names: Sequence[str], state: _GroupState, held: _Held) -> list[pl.Series]:
         """Decoded columns; nulls for those that the file lacks."""
-        stored = [name for name in dict.fromkeys(names) if name in self.footer.schema.columns]
-        decoded = dict(zip(stored, self.source.decode([state.group], stored) if stored else (), strict=True))
+        columns = self.footer.schema.columns
+        stored = [name for name in dict.fromkeys(names) if name in columns]
+        chunks = [state.chunks[leaf] for name in stored for leaf in columns[name].leaves]
+        held = self._with(held, chunks)
+        state.checksummed.update(
+            chunk.span for chunk in chunks if chunk.size and has_checksum(held[chunk.span])
+        )
+        decoded = dict(
+            zip(stored, self.source.decode([state.group], stored, held) if stored else (), strict=True)
+        )
         return [
             decoded[name] if name in decoded else pl.Series(dtype=pl.Null).clear(state.group.rows)
             for name in names
         ]
 
-    def _locate(self, fit: StepFit, state: _GroupState) -> Located | None:
+    def _locate(self, fit: StepFit, state: _GroupState, held: _Held) -> Located | None:
         def key(name: str) -> pl.Series:
             if name in self.footer.schema.columns:
-                return self._columns([name], state)[0]
+                return self._columns([name], state, held)[0]
             return pl.Series([dict(self.file.keys).get(name)], dtype=pl.String)
 
         with state.lock:

@@ -76,6 +76,10 @@ class Original(NamedTuple):
     size: int
 
     @property
+    def span(self) -> Span:
+        return self.start, self.size
+
+    @property
     def codec(self) -> int:
         return unzigzag(self.details["codec"])
 
@@ -104,7 +108,7 @@ def originals(footer: Footer) -> list[list[Original]]:
 def fetch(footer: Footer, chunks: Sequence[Original], read: ReadRanges) -> list[bytes]:
     """The bytes of each chunk."""
     if not footer.understates_sizes:
-        return read([(chunk.start, chunk.size) for chunk in chunks])
+        return read([chunk.span for chunk in chunks])
     generous = read([(chunk.start, chunk.size + LARGEST_DICTIONARY_HEADER) for chunk in chunks])
     return [
         data[: max((page.end for page in read_pages(data, chunk.values)), default=chunk.size)]

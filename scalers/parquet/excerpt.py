@@ -31,9 +31,12 @@ class Piece(NamedTuple):
 
 
 class Excerpt:
-    """Columns of pieces that share a schema. `spans` has, for each piece, the bytes that `join` needs."""
+    """Columns of pieces that share a schema. `spans` has, for each piece, the bytes that `join` needs.
 
-    def __init__(self, pieces: Sequence[Piece], columns: Sequence[Column]) -> None:
+    Chunks that follow one another in a file share a span, unless they are kept `apart`.
+    """
+
+    def __init__(self, pieces: Sequence[Piece], columns: Sequence[Column], apart: bool = False) -> None:
         self._pieces, self._columns = pieces, columns
         self._rows = [group.rows for piece in pieces for group in piece.groups]
         leaves = [leaf for column in columns for leaf in column.leaves]
@@ -54,10 +57,10 @@ class Excerpt:
 
         slack = np.array([piece.footer.understates_sizes * LARGEST_DICTIONARY_HEADER for piece in pieces])
         self._sizes = np.minimum(sizes + slack[owners], ends - starts)
-        # Chunks that follow one another in a file are fetched as one span. `opens` marks the first of each.
+        # `opens` marks the first chunk of each span.
         stops = starts + self._sizes
         gaps = starts[1:] - stops[:-1]
-        opens = np.append(True, (gaps < 0) | (gaps > _WIDEST_GAP_READ) | (owners[1:] > owners[:-1]))
+        opens = np.append(True, (gaps < 0) | (gaps > _WIDEST_GAP_READ) | (owners[1:] > owners[:-1]) | apart)
         firsts, lengths = starts[opens], stops[np.roll(opens, -1)] - starts[opens]
         self._starts = starts + (len(MAGIC) + offsets_of(lengths)[:-1] - firsts)[opens.cumsum() - 1]
         spans: list[Span] = list(zip(firsts.tolist(), lengths.tolist(), strict=True))

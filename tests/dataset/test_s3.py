@@ -8,6 +8,7 @@ import pytest
 
 import scalers
 from scalers.dataset.store import redact
+from scalers.engine import rewrite
 from tests.support.files import names, read_all, scale, write, write_days
 
 
@@ -53,6 +54,16 @@ def test_a_fit_fetches_only_the_chunks_that_it_needs(s3):
     )
     result = scalers.fit(s3.upload("in"), scalers.Standard(["c3", "c11"]), **s3.options).result
     assert result.bytes_read <= s3.bytes_sent < size / 4
+
+
+@pytest.mark.parametrize("step", [scalers.Standard(), scalers.Standard(by=["k"]), scalers.UnitLength()])
+def test_a_transform_fetches_each_chunk_once(s3, monkeypatch, step):
+    monkeypatch.setattr(rewrite, "_STRETCH_BYTES", 300_000)
+    random = np.random.default_rng(0)
+    columns = {"k": random.integers(0, 3, 20_000), **{name: random.normal(size=20_000) for name in "abcde"}}
+    size = write("in/a.parquet", columns).stat().st_size
+    scalers.transform(s3.upload("in"), "out", scalers.fit("in", step), **s3.options)
+    assert size < s3.bytes_sent < size * 1.1
 
 
 @pytest.mark.parametrize("failure", [503, "drop"])
