@@ -9,6 +9,8 @@ import numpy as np
 from scalers.stats import ragged
 from scalers.stats.ragged import Array
 
+_WORTH_BISECTING = 1 << 12
+
 
 class Piece(NamedTuple):
     """The stretch from one knot to the next. Ranks count knots, from 0 to `last`."""
@@ -33,7 +35,8 @@ class Knots:
 
     def find(self, x: Array, cell: Array | int) -> Array:
         """The last knot that is not above `x`, or else the cell's first."""
-        return np.maximum(ragged.search(self.values, self.offsets, cell, x), self.offsets[cell])
+        search = ragged.bisect if x.size > _WORTH_BISECTING else ragged.search
+        return np.maximum(search(self.values, self.offsets, cell, x), self.offsets[cell])
 
     def piece(self, at: Array, cell: Array | int) -> Piece:
         start = self.offsets[cell]

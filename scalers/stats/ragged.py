@@ -55,13 +55,25 @@ def search(flat: Array, offsets: Array, segment: Array | int, x: Array) -> Array
         edges = np.flatnonzero(np.diff(owner, prepend=-1, append=-1))
         if x.size > LONG * len(edges):
             return np.concatenate([search(flat, offsets, owner[a], x[a:b]) for a, b in pairwise(edges)])
-    starts, last = offsets[segment], offsets[segment + 1] - 1
-    found = np.broadcast_to(starts - 1, np.broadcast_shapes(starts.shape, x.shape)).copy()
-    for bit in reversed(range(int(np.max(last - starts + 1, initial=0)).bit_length())):
-        probe = np.minimum(found + (1 << bit), last)
-        # Arithmetic in place of `np.where`, whose branch is mispredicted every other time.
-        found += (probe - found) * (flat.take(probe, mode="clip") <= x)
-    return found
+    return bisect(flat, offsets, segment, x)
+
+
+def bisect(flat: Array, offsets: Array, segment: Array | int, x: Array) -> Array:
+    """`search` for all of `x` at once. If that is in no order, this is over twice as fast as NumPy's.
+
+    Its steps are arithmetic, where a branch would be mispredicted every other time.
+    """
+    starts = offsets[segment]
+    sizes = offsets[segment + 1] - starts
+    found = np.broadcast_to(starts, np.broadcast_shapes(starts.shape, x.shape)).copy()
+    most = int(sizes.max(initial=0))
+    left = most if (alike := most == sizes.min(initial=most)) else sizes
+    for _ in range((most - 1).bit_length() if most else 0):
+        half = left >> 1
+        probed = flat[half:].take(found, mode="clip") if alike else flat.take(found + half, mode="clip")
+        found += (probed <= x) * half
+        left = left - half
+    return np.asarray(found - ~((flat.take(found, mode="clip") <= x) & (left > 0)) if most else found - 1)
 
 
 def padded(offsets: Array) -> Iterator[Padded]:

@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+
+from scalers.stats import ragged
+
+
+@pytest.mark.parametrize("search", [ragged.search, ragged.bisect])
+@pytest.mark.parametrize("sizes", [[0], [1], [1000], [8, 8, 8], [0, 0], [5, 0, 1, 64, 65, 2, 0]])
+def test_each_value_is_found_in_its_own_segment(search, sizes):
+    random, offsets = np.random.default_rng(0), ragged.offsets_of(np.array(sizes))
+    segments = [np.sort(random.integers(0, 40, size)).astype(float) for size in sizes]
+    x = np.append(random.integers(-2, 84, 3000) / 2, [-np.inf, np.inf])
+    owners = random.integers(0, len(sizes), len(x))
+    expected = [offsets[at] + (segments[at] <= value).sum() - 1 for at, value in zip(owners, x, strict=True)]
+    assert search(np.concatenate(segments), offsets, owners if sizes[1:] else 0, x).tolist() == expected
