@@ -1,8 +1,7 @@
 """The pass over data that is not in files: arrays, and eager, lazy and Dask frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,20 +28,16 @@ _LAZY_VALUES = 1 << 25
 
 
 class _FrameRows:
-    def __init__(self, layout: Layout, column: Any, rows: range) -> None:
-        self.layout, self.count, self._column, self._start = layout, len(rows), column, rows.start
+    def __init__(self, layout: Layout, columns: Mapping[str, pl.Series], rows: range) -> None:
+        self.layout, self.count, self._columns, self._start = layout, len(rows), columns, rows.start
 
     def width(self, name: str) -> int:
-        present = self._column(name).drop_nulls()
+        present = self._columns[name].drop_nulls()
         return len(present[0]) if len(present) else 1
 
     def read(self, names: Sequence[str]) -> pl.DataFrame:
-        return pl.DataFrame(
-            [
-                self._column(name).slice(self._start, self.count).alias(str(at))
-                for at, name in enumerate(names)
-            ]
-        )
+        columns = [self._columns[name].alias(str(at)) for at, name in enumerate(names)]
+        return pl.DataFrame(columns).slice(self._start, self.count)
 
 
 class _ArrayRows:
@@ -72,13 +67,19 @@ def gather_memory(data: Any, request: Request, names: Sequence[str] = (), client
 
         return gather_dask(data, request, client)
     frame = Frame.of(data)
-    layout, column = (Layout(tuple(frame.types().items()), (), frame.index()), cache(frame.column))
+    layout = Layout(tuple(frame.types().items()), (), frame.index())
+    columns, rows = frame.columns(_needed(layout, request)), range(frame.rows)
     step = _SORTED_ROWS if request.summarises else BATCH_ROWS
     return _gather(
-        layout,
-        [_FrameRows(layout, column, range(len(data))[at : at + step]) for at in range(0, len(data), step)],
-        request,
+        layout, [_FrameRows(layout, columns, rows[at : at + step]) for at in rows[::step]], request
     )
+
+
+def _needed(layout: Layout, request: Request) -> list[str]:
+    """The columns that the pass reads, in their order."""
+    require_controls(layout, request)
+    needed = {*request.consulted, *request.plan(layout).wanted[RAW]}
+    return [name for name, _ in layout.types if name in needed]
 
 
 def _gather(layout: Layout, slices: Sequence[Rows], request: Request) -> Gathered:
@@ -124,18 +125,14 @@ def _gather_lazy(data: pl.LazyFrame, request: Request) -> Gathered:
     """Stream the columns that are needed, in batches of a fixed size."""
     types = {name: selection.type_name(dtype) for name, dtype in data.collect_schema().items()}
     layout = Layout(tuple(types.items()))
-    require_controls(layout, request)
-    needed = {*request.consulted, *request.plan(layout).wanted[RAW]}
-    positions = {name: at for at, name in enumerate(types) if name in needed} or dict.fromkeys(
-        list(types)[:1], 0
-    )
-    bulk = sum(1024 if selection.is_vector(types[name]) else 1 for name in positions)
+    names = _needed(layout, request) or list(types)[:1]
+    positions = {name: at for at, name in enumerate(types)}
+    query = data.select(pl.nth([positions[name] for name in names]))
+    bulk = sum(1024 if selection.is_vector(types[name]) else 1 for name in names)
 
     def parts() -> Iterator[Gathered]:
-        for frame in data.select(pl.nth(list(positions.values()))).collect_batches(
-            chunk_size=min(BATCH_ROWS, _LAZY_VALUES // max(bulk, 1))
-        ):
-            yield gather(_FrameRows(layout, Frame(frame).column, range(frame.height)), request, PLACE)
+        for frame in query.collect_batches(chunk_size=min(BATCH_ROWS, _LAZY_VALUES // bulk)):
+            yield gather(_FrameRows(layout, Frame(frame).columns(names), range(frame.height)), request, PLACE)
 
     return replace(fold(parts(), Gathered.merge, request.fan_in), layouts={layout: (PLACE, 1)})
 

@@ -190,44 +190,51 @@ def scale_matrix(
     """Fill `y` from `x`, a matrix of the unit's features or its columns, in blocks that stay in cache."""
     fit, features = unit.fit, unit.fit.features_of([binding.number for binding in unit.bindings])
     x = x[0][:, None] if isinstance(x, list) and len(x) == 1 else x
-    first: Array | int = int(features[0]) * fit.slots if len(features) == 1 else features * fit.slots
+    first = features * fit.slots
     slots = None if located is None else located.slots
     if not fit.parameters:
         slots = None
     elif slots is not None and len(slots) == 1:
         first, slots = first + int(slots[0]), None
-    rows, width = y.shape
     # A cheap formula has few temporary arrays, so more of it fits in cache.
     most = _VALUES_IN_CACHE * (1 if fit.is_costly or slots is not None else 2)
-    step = max(1, -(-rows // max(1, round(rows * width / most))))  # no short block at the end
-    stride = step * (_VALUES_PER_THREAD // most)
     # NumPy is slow along short rows, so where a value's place alone matters, rows are joined.
-    joinable = slots is None and not fit.step.is_rowwise and width > 1 and y.flags.c_contiguous
+    joinable = slots is None and not fit.step.is_rowwise and y.flags.c_contiguous and not y.flags.f_contiguous
 
     def fill(target: Array, source: Array, cell: Array | int) -> None:
         out = target if target.dtype == np.float64 else None
-        if (
-            found := fit.compute(source.astype(np.float64, copy=False), cell, unit.inverse, notices, out)
-        ) is not out:
+        found = fit.compute(source.astype(np.float64, copy=False), cell, unit.inverse, notices, out)
+        if found is not out:
             target[:] = found
 
     @np.errstate(all="ignore")
-    def work(start: int) -> None:
-        if joinable and not isinstance(x, list) and x.flags.c_contiguous:
-            for target, source in zip(
-                *(values.widened(each[start : start + stride]) for each in (y, x)), strict=True
-            ):
-                fill(target, source, np.tile(first, source.shape[1] // width))
-            return
-        for at in range(start, min(start + stride, rows), step):
-            some = slice(at, at + step)
-            source = (
-                np.array([column[some] for column in x], np.float64).T if isinstance(x, list) else x[some]
-            )
-            fill(y[some], source, first if slots is None else slots[some, None] + first)
+    def work(tiles: Sequence[tuple[slice, slice]]) -> None:
+        for rows, columns in tiles:
+            cell = cells if len(cells := first[columns]) > 1 else int(cells[0])
+            if isinstance(x, list):
+                source = np.array([column[rows] for column in x[columns]], np.float64).T
+            else:
+                source = x[rows, columns]
+            if joinable and source.flags.c_contiguous:
+                for target, wide in zip(values.widened(y[rows]), values.widened(source), strict=True):
+                    fill(target, wide, np.tile(cell, wide.shape[1] // y.shape[1]))
+            else:
+                fill(y[rows, columns], source, cell if slots is None else slots[rows, None] + cell)
 
-    for _ in spread(work, range(0, rows, stride)):
-        pass
+    tiles = _tiles(len(y), len(first), most, whole_rows=fit.step.is_rowwise or not y.flags.f_contiguous)
+    count = _VALUES_PER_THREAD // most
+    list(spread(work, [tiles[at : at + count] for at in range(0, len(tiles), count)]))
+
+
+def _tiles(rows: int, width: int, most: int, whole_rows: bool) -> list[tuple[slice, slice]]:
+    """Blocks of about `most` values: of whole rows, or else of columns as long as they can be."""
+    across = width if whole_rows else min(width, max(1, most // max(rows, 1)))
+    step = max(1, -(-rows // max(1, round(rows * across / most))))  # no short block at the end
+    return [
+        (slice(row, row + step), slice(column, column + across))
+        for column in range(0, width, across)
+        for row in range(0, rows, step)
+    ]
 
 
 def _blanked(series: pl.Series, blank: pl.Series) -> pl.Series:

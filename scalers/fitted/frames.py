@@ -1,7 +1,7 @@
 """Polars, Arrow and pandas frames behind one small interface. Only needed columns are converted."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from scalers.errors import ConfigError, DataError
 from scalers.fitted import selection
 from scalers.fitted.apply import SHORT_COLUMN
 from scalers.stats.ragged import Array
-from scalers.stats.values import is_native
+from scalers.stats.values import is_native, series_of
 
 PLACE = "the frame"
 
@@ -68,6 +68,9 @@ class Frame:
         series: pl.Series = self.data.get_column(name).alias("")
         return series
 
+    def columns(self, names: Collection[str]) -> dict[str, pl.Series]:
+        return {name: self.column(name) for name in names}
+
     def plain(self) -> set[str]:
         """The columns that are just numbers, with no nulls."""
         return {column.name for column in self.data if not column.has_nulls() and is_native(column.dtype)}
@@ -99,7 +102,7 @@ def as_series(
         name: each if isinstance(each, pl.Series) else pl.Series(name, each) for name, each in columns.items()
     }
     for names, matrix in blocks:
-        made.update(zip(names, map(pl.Series, names, matrix.T), strict=True))
+        made.update(zip(names, series_of(matrix), strict=True))
     return {name: made[name] for name in order}
 
 

@@ -1,7 +1,7 @@
 """pandas frames. A column keeps its label, and stays nullable or Arrow-backed if it was."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import chain
@@ -13,8 +13,10 @@ import polars as pl
 
 from scalers.errors import DataError, first_line
 from scalers.fitted import selection
+from scalers.fitted.apply import SHORT_COLUMN
 from scalers.fitted.frames import Block, Frame, Scaled, by_name
 from scalers.stats.ragged import Array
+from scalers.stats.values import series_of
 
 _FEW_COLUMNS = 8
 
@@ -55,6 +57,18 @@ class PandasFrame(Frame):
             return pl.Series("", column, nan_to_null=True)
         except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
             raise DataError(f"cannot read column {name!r}: {first_line(error)}") from None
+
+    def columns(self, names: Collection[str]) -> dict[str, pl.Series]:
+        """Short columns of one type come together, since pandas takes longer to find one than to copy it."""
+        alike: dict[Any, list[str]] = {}
+        for name in names if self.rows < SHORT_COLUMN else ():
+            if _is_plain(self.dtypes[name]):
+                alike.setdefault(self.dtypes[name], []).append(name)
+        found: dict[str, pl.Series] = {}
+        for some in alike.values():
+            if len(some) > _FEW_COLUMNS:
+                found.update(zip(some, series_of(self.only(some).to_numpy()), strict=True))
+        return found | super().columns([name for name in names if name not in found])
 
     def with_columns(
         self, sources: Mapping[str, str], columns: Mapping[str, Scaled], blocks: Sequence[Block]
