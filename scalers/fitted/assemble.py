@@ -64,8 +64,6 @@ def merge(
                 f"{name} and {names[0]} have different steps or weights, so they cannot be merged",
                 "fit both with the same config",
             )
-        if part.distribution() is None:
-            raise ConfigError(f"{name} was fitted elsewhere, so it has no statistics to merge")
         files = part.training.file_set()
         if shared := files & owners.keys():
             raise DataError(
@@ -83,7 +81,7 @@ def merge(
         for number in range(len(first.fits))
     ]
     fan_in = table.fan_in(step.view for step in first.steps)
-    statistics = table.fold((part.statistics() for part in parts), table.merge, fan_in)
+    statistics = table.fold(map(_statistics, names, parts), table.merge, fan_in)
     wheres = {part.training.where for part in parts}
     training = Training(
         input_types=types,
@@ -97,6 +95,12 @@ def merge(
         from_array=all(part.training.from_array for part in parts),
     )
     return assemble(first.steps, chosen, statistics, training, Notices())
+
+
+def _statistics(name: str, fitted: FittedScaler) -> Statistics:
+    if not (statistics := fitted.statistics()):
+        raise ConfigError(f"{name} was fitted elsewhere, so it has no statistics to merge")
+    return statistics
 
 
 def _shown(path: "PathLike") -> str:

@@ -102,6 +102,12 @@ def test_merge_refuses_shared_files_and_different_steps():
         scalers.merge([scalers.fit("in/day=01"), scalers.fit("in/day=02", scalers.MinMax())])
 
 
+def test_merge_refuses_a_scaler_that_has_no_statistics():
+    imported = scalers.from_parameters({"column": ["x"], "center": [0.0], "scale": [2.0]})
+    with pytest.raises(scalers.ConfigError, match="fit 1 was fitted elsewhere"):
+        scalers.merge([imported, imported])
+
+
 def test_merge_takes_a_column_that_one_fit_lacks_as_missing():
     merged = scalers.merge(
         [FITTED, scalers.fit(pl.DataFrame({"x": [10, 14], "y": [0, 2]}), distributions=True)]
