@@ -28,9 +28,9 @@ DASK_ML = {"standard": "StandardScaler", "minmax": "MinMaxScaler"}
 
 
 def timed(run):
-    """The best of three, or once if that takes over a second."""
+    """The best of three, or once if that takes over three seconds."""
     first = race({"it": run}, rounds=1)["it"].seconds
-    return first if first > 1 else min(first, race({"it": run}, rounds=2)["it"].seconds)
+    return first if first > 3 else min(first, race({"it": run}, rounds=2)["it"].seconds)
 
 
 def command(*words):
