@@ -18,7 +18,7 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-integration: .venv/has-integration .venv-airflow/has-airflow system-packages
+integration: .venv/has-integration .venv-airflow/has-airflow .azurite/has-azurite system-packages
 	$(BIN)/pytest -q tests/integration
 
 benchmark: .venv/has-benchmark
@@ -50,4 +50,9 @@ $(BIN)/pip:
 .venv-airflow/has-airflow:
 	$(PYTHON) -m venv .venv-airflow
 	.venv-airflow/bin/pip install -q 'apache-airflow>=3,<4'
+	touch $@
+
+# Microsoft's emulator of Azure Storage. Later versions need Node.js 22.
+.azurite/has-azurite:
+	npm install --silent --ignore-scripts --no-audit --prefix .azurite azurite@3.35
 	touch $@
