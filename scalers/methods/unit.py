@@ -1,7 +1,7 @@
 """Scaling to unit length, of rows or of columns."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from scalers.stats.table import View
 
 @dataclass(frozen=True)
 class RowNorm(Operation):
+    is_costly: ClassVar[bool] = False
     norm: str
 
     def forward(self, x: Value, f: Functions) -> Value:
