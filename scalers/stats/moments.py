@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from scalers.stats.ragged import Array
-from scalers.stats.values import widened
+from scalers.stats.values import LONG_ROW, widened
 from scalers.threads import spread
 
 FIELDS = ("count", "infinite", "min", "max", "mean", "residual", "std")
@@ -91,6 +91,7 @@ def of_matrix(matrix: Array) -> Array | None:
 
     Several rows are laid side by side, since NumPy is slow along short ones.
     """
+    np.setbufsize(LONG_ROW // 2)  # until `errstate` ends; NumPy copies shorter rows to its buffer first
     rows, width = matrix.shape
     sample = matrix[:: max(1, rows // 64)].astype(np.float64)
     pivot = np.nansum(sample, axis=0) / np.count_nonzero(sample == sample, axis=0)

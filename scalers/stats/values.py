@@ -10,8 +10,8 @@ from scalers.stats.ragged import Array
 
 _TRANSPOSED_AT_ONCE = 1 << 15
 _SHORT = 1 << 15
-_LONG_ROW = 1 << 9
-_IN_CACHE = 1 << 18
+LONG_ROW = 1 << 11
+_IN_CACHE = 1 << 19
 
 
 def is_vector(dtype: pl.DataType) -> bool:
@@ -74,7 +74,7 @@ def elements(column: pl.Series, name: str, width: int | None = None) -> tuple[pl
 def widened(matrix: Array) -> Iterator[Array]:
     """Views of a row-major matrix that fit in cache, each with several of its rows to a row."""
     rows, width = matrix.shape
-    together = max(1, _LONG_ROW // width)
+    together = max(1, LONG_ROW // width)
     whole = rows - rows % together
     step = together * max(8, _IN_CACHE // (together * width))
     for start in range(0, whole, step):
