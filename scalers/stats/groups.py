@@ -5,7 +5,8 @@ A frame of keys names its columns by position, since Polars reads some names as 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ from scalers.errors import DataError
 from scalers.stats.ragged import Array, offsets_of
 
 NO_KEYS = pl.DataFrame()
+
+_ROWS_PER_KEY = 64
+_SAMPLED_EVERY = 17  # a prime, so that keys which repeat in turn are seldom passed over
+_WORTH_SAMPLING = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,7 @@ class Groups:
             ranks = ((sizes > 0).cumsum() - 1).astype(np.min_scalar_type(len(present)))
             ids = numbers.astype(ranks.dtype) if len(present) == len(sizes) else ranks.take(numbers)
             return Groups(key_frame([pl.Series(present + dense.low)]), ids, offsets_of(sizes[present]))
-        distinct = keys.unique().sort(keys.columns)
-        ids = _rows_in(distinct.with_row_index("row"), keys)
+        distinct, ids = _distinct(keys)
         return Groups(distinct, ids.astype(np.min_scalar_type(distinct.height)), offsets_of(np.bincount(ids)))
 
     @property
@@ -151,6 +155,21 @@ def _dense(keys: pl.DataFrame, widest: int) -> _Dense | None:
     return _Dense(numbers, low, span) if (span := int(numbers.max()) - low + 1) <= widest else None
 
 
+def _distinct(keys: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """The distinct keys, sorted, and each row's place among them. If they are few, a sample has most."""
+    sample = keys.gather_every(_SAMPLED_EVERY).unique() if keys.height > _WORTH_SAMPLING else keys
+    few = sample.height < keys.height // _ROWS_PER_KEY
+    distinct = (sample if few else keys.unique()).sort(keys.columns)
+    ids = _rows_in(distinct.with_row_index("row"), keys)
+    if not len(rare := np.flatnonzero(ids < 0)):
+        return distinct, ids
+    others, other_ids = _distinct(keys[rare])
+    distinct, (places, other_places) = union([distinct, others])
+    ids = places.take(ids)
+    ids[rare] = other_places.take(other_ids)
+    return distinct, ids
+
+
 def _plain(column: pl.Series) -> pl.Series:
     dtype = column.dtype
     if dtype.is_nested() or dtype == pl.Object:
@@ -221,10 +240,24 @@ def _rows_in(numbered: pl.DataFrame, keys: pl.DataFrame) -> Array:
     if dense := _dense(keys, keys.height // 4):  # look up each possible key once
         possible = key_frame([pl.Series(dense.low + np.arange(dense.span))])
         return _rows_in(numbered, possible).take(dense.from_low(), mode="wrap")
-    if keys.dtypes == [pl.String] and numbered.height < keys.height // 64:  # thrice as fast as a join
-        texts = numbered.to_series(1).drop_nulls()
-        codes = keys.to_series().cast(pl.Enum(texts), strict=False).to_physical().cast(pl.UInt32)
-        if not codes.has_nulls():
-            return _rows_in(numbered, texts.to_frame()).take(codes.to_numpy(), mode="wrap")
+    if not 0 < numbered.height < keys.height // _ROWS_PER_KEY:
+        return _joined_rows(numbered, keys)
+    # Guessing by hash and checking the guess is thrice as fast as a join, which the few misses get.
+    known = numbered.drop("row")
+    table = np.zeros(1 << (known.height * _ROWS_PER_KEY).bit_length(), np.uint32)
+    table[_hashes(known, len(table))] = np.arange(known.height)
+    guesses = numbered[table.take(_hashes(keys, len(table)), mode="wrap")]
+    rows = guesses["row"].to_numpy().astype(np.int64)
+    missed = reduce(or_, (column.ne_missing(guesses[column.name]) for column in keys)).arg_true()
+    rows[missed.to_numpy()] = _joined_rows(numbered, keys[missed])
+    return rows
+
+
+def _hashes(keys: pl.DataFrame, slots: int) -> Array:
+    hashes = keys.hash_rows() if keys.width > 1 else keys.to_series().hash()
+    return hashes.to_numpy().view(np.int64) & (slots - 1)
+
+
+def _joined_rows(numbered: pl.DataFrame, keys: pl.DataFrame) -> Array:
     joined = keys.join(numbered, keys.columns, "left", nulls_equal=True, maintain_order="left")
     return joined["row"].cast(pl.Int64).fill_null(-1).to_numpy()

@@ -1,0 +1,43 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from scalers.stats import groups
+
+KINDS = {
+    "text": lambda numbers: ["a key too long to be inlined " + numbers.cast(pl.String)],
+    "date": lambda numbers: [numbers.cast(pl.Date)],
+    "float": lambda numbers: [numbers / 7],
+    "decimal": lambda numbers: [numbers.cast(pl.Decimal(12, 2))],
+    "pair": lambda numbers: [numbers // 5, (numbers % 5).cast(pl.String)],
+    "flag and time": lambda numbers: [numbers % 2 == 0, (numbers * 1000).cast(pl.Time)],
+}
+
+
+def skewed(seed, rows=150_000):
+    """A few common keys, hundreds of rare ones, and one null."""
+    numbers = np.random.default_rng(seed).zipf(2, rows) % 10_000
+    return pl.Series(numbers).scatter([1], None)
+
+
+def rows_of(columns):
+    return list(zip(*(column.to_list() for column in columns), strict=True))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_row_of_a_large_batch_is_in_the_group_of_its_key(kind):
+    columns = KINDS[kind](skewed(0))
+    found, rows = groups.Groups.of(columns, len(columns[0])), rows_of(columns)
+    distinct = found.keys.rows()
+    assert distinct == sorted(set(rows), key=lambda row: [(key is not None, key) for key in row])
+    assert [distinct[at] for at in found.ids] == rows
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_many_rows_are_located_among_known_keys_or_found_unseen(kind):
+    known = groups.key_frame(KINDS[kind](skewed(0).unique(maintain_order=True)))
+    places = {row: at for at, row in enumerate(known.rows())}
+    columns = KINDS[kind](skewed(1))
+    expected = [places.get(row, -1) for row in rows_of(columns)]
+    assert -1 in expected
+    assert groups.locate(groups.key_frame(columns), known).tolist() == expected
