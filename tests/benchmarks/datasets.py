@@ -61,10 +61,15 @@ class Datasets:
     def tall_in_small_row_groups(self):
         return self.rewritten("row-groups", row_group_size=20_000)
 
-    def rewritten(self, name, **options):
+    def tall_with_text_keys(self):
+        return self.rewritten(
+            "text-keys", lambda table: table.set_column(1, "store", table["store"].cast("string"))
+        )
+
+    def rewritten(self, name, change=lambda table: table, **options):
         def make(path):
             for file in map(Path, self.tall().files):
-                pq.write_table(pq.read_table(file), path / file.name, **options)
+                pq.write_table(change(pq.read_table(file)), path / file.name, **options)
 
         return Dataset(self._made(name, make), self.tall().columns)
 

@@ -51,18 +51,17 @@ def standard_fit(datasets, report):
 
 
 def grouped_fit(datasets, report):
-    data = datasets.tall()
-    best = race(
-        {
-            "ours": partial(scalers.fit, data.path, scalers.Standard(data.columns, by=["store"])),
-            "peer": partial(peers.polars_moments, data, "store"),
-        }
-    )
-    agree(
-        center_and_scale(best["ours"].result).reshape(2, len(data.columns), -1)[:, :, 1:].transpose(2, 0, 1),
-        best["peer"].result,
-    )
-    report.ratio("fit by store: tall", best["ours"], "Polars", best["peer"], 0.7)
+    for name, target in (("tall", 0.7), ("tall with text keys", None)):
+        data = datasets[name]
+        best = race(
+            {
+                "ours": partial(scalers.fit, data.path, scalers.Standard(data.columns, by=["store"])),
+                "peer": partial(peers.polars_moments, data, "store"),
+            }
+        )
+        by_group = center_and_scale(best["ours"].result).reshape(2, len(data.columns), -1)[:, :, 1:]
+        agree(by_group.transpose(2, 0, 1), best["peer"].result)
+        report.ratio(f"fit by store: {name}", best["ours"], "Polars", best["peer"], target)
 
 
 def robust_fit(datasets, report):
