@@ -161,20 +161,21 @@ class _FileRewrite:
             self.routes.append("copy")
             return [Copied(first, self._streamed(first), first.size, self.source.read)]
         # The columns of a row's norm are fetched together, by the first stretch that has one.
-        held = self._with({}, [original for original, work in items if not (work and work.unit.bindings[1:])])
+        wanted = [at for at, (_, work) in enumerate(items) if not work or len(work.unit.bindings) == 1]
+        fetched = fetch(self.footer, [items[at][0] for at in wanted], self.source.read)
         chunks: dict[int, Chunk] = {}
-        rest = {}
-        with one_at_a_time(sum(map(len, held.values())) < self.job.small_chunk_bytes * len(held)):
-            for at, (original, work) in enumerate(items):
+        with one_at_a_time(sum(map(len, fetched)) < self.job.small_chunk_bytes * len(fetched)):
+            for at, data in zip(wanted, fetched, strict=True):
+                original, work = items[at]
                 if not work:
-                    data = held[original.span]
-                    chunks[at], route = Copied(original, [data], len(data), self.source.read), "copy"
-                elif work.stored and (made := self._in_place(work, work.stored, original, state, held)):
-                    chunks[at], route = made, "dictionary"
-                else:
-                    rest[at], route = work, "recode"
-                self.routes.append(route)
-        if rest:
+                    chunks[at] = Copied(original, [data], len(data), self.source.read)
+                    self.routes.append("copy")
+                elif made := self._in_place(work, original, data, state):
+                    chunks[at] = made
+                    self.routes.append("dictionary")
+        if rest := {at: work for at, (_, work) in enumerate(items) if at not in chunks and work}:
+            self.routes.extend(["recode"] * len(rest))
+            held = {items[at][0].span: data for at, data in zip(wanted, fetched, strict=True)}
             scaled = self._decoded_and_scaled(list(rest.values()), state, held)
             columns = [
                 recode.Rewritten(work.change, scaled[work.change.name], items[at][0])
@@ -184,24 +185,17 @@ class _FileRewrite:
             chunks.update(zip(rest, recode.encode(columns, checksummed), strict=True))
         return [chunks[at] for at in range(len(items))]
 
-    def _with(self, held: _Held, chunks: Sequence[Original]) -> _Held:
-        """Fetch the chunks that are not held yet."""
-        missing = {chunk.span: chunk for chunk in chunks if chunk.span not in held}
-        return held | dict(
-            zip(missing, fetch(self.footer, [*missing.values()], self.source.read), strict=True)
-        )
-
     def _streamed(self, chunk: Original) -> Iterator[bytes]:
         for done in range(0, chunk.size, _STRETCH_BYTES):
             self.token.check()
             yield from self.source.read([(chunk.start + done, min(_STRETCH_BYTES, chunk.size - done))])
 
-    def _in_place(
-        self, work: _Work, stored: Stored, original: Original, state: _GroupState, held: _Held
-    ) -> Made | None:
+    def _in_place(self, work: _Work, original: Original, data: bytes, state: _GroupState) -> Made | None:
         """The dictionary route. It cannot count rows, so it leaves all that is reported to recoding."""
-        change, unit, binding, _, cell, _ = work
-        if unit.fit.step.by and (located := self._locate(unit.fit, state, held)):
+        change, unit, binding, _, cell, stored = work
+        if not stored:
+            return None
+        if unit.fit.step.by and (located := self._locate(unit.fit, state, {})):
             if not len(located.slots) or not unit.fit.seen[binding.number, located.slots[0]]:
                 return None
             cell += int(located.slots[0])
@@ -214,7 +208,7 @@ class _FileRewrite:
                 return None
             return None if notices.reports else y.astype(change.dtype, copy=False)
 
-        return repage(original, held[original.span], stored, change.name, change.dtype, function)
+        return repage(original, data, stored, change.name, change.dtype, function)
 
     def _decoded_and_scaled(
         self, works: list[_Work], state: _GroupState, held: _Held
@@ -247,7 +241,10 @@ class _FileRewrite:
         columns = self.footer.schema.columns
         stored = [name for name in dict.fromkeys(names) if name in columns]
         chunks = [state.chunks[leaf] for name in stored for leaf in columns[name].leaves]
-        held = self._with(held, chunks)
+        missing = {chunk.span: chunk for chunk in chunks if chunk.span not in held}
+        held = held | dict(
+            zip(missing, fetch(self.footer, [*missing.values()], self.source.read), strict=True)
+        )
         state.checksummed.update(
             chunk.span for chunk in chunks if chunk.size and has_checksum(held[chunk.span])
         )

@@ -108,7 +108,7 @@ def originals(footer: Footer) -> list[list[Original]]:
 def fetch(footer: Footer, chunks: Sequence[Original], read: ReadRanges) -> list[bytes]:
     """The bytes of each chunk."""
     if not footer.understates_sizes:
-        return read([chunk.span for chunk in chunks])
+        return read([(chunk.start, chunk.size) for chunk in chunks])
     generous = read([(chunk.start, chunk.size + LARGEST_DICTIONARY_HEADER) for chunk in chunks])
     return [
         data[: max((page.end for page in read_pages(data, chunk.values)), default=chunk.size)]
