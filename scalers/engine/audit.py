@@ -12,7 +12,7 @@ from scalers.engine.cancel import Token
 from scalers.engine.job import Job
 from scalers.engine.stamp import Stamp, read_stamp
 from scalers.errors import DataError, StorageError
-from scalers.fitted import apply
+from scalers.fitted.units import check_columns
 from scalers.threads import one_at_a_time, overlap
 
 
@@ -74,7 +74,7 @@ def audit_files(job: Job, pairs: Sequence[Pair], token: Token) -> Audit:
                 schema = source.footer.schema
                 _check_stamp(job, read_stamp(source.footer), source)
                 if schema.types not in checked:
-                    apply.check_columns(job.bindings, dict(schema.types))
+                    check_columns(job.bindings, dict(schema.types))
                     checked.add(schema.types)
             found.present.update({*schema.columns, *dict(pair.source.keys)})
         return found

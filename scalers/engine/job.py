@@ -7,10 +7,9 @@ from functools import cached_property
 
 from scalers.dataset.listing import DataFile
 from scalers.dataset.store import Store
-from scalers.fitted import apply
-from scalers.fitted.apply import Binding, Unit
 from scalers.fitted.notices import Notices, Reports
 from scalers.fitted.step_fit import StepFit
+from scalers.fitted.units import Binding, Unit, bind, outputs
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,11 @@ class Job:
 
     @cached_property
     def units(self) -> list[Unit]:
-        return apply.bind(self.fits, self.inverse)
+        return bind(self.fits, self.inverse)
 
     @cached_property
     def bindings(self) -> list[Binding]:
-        return apply.outputs(self.units)
+        return outputs(self.units)
 
     @cached_property
     def small_chunk_bytes(self) -> int:

@@ -20,9 +20,10 @@ from scalers.engine.job import Job, Written
 from scalers.engine.plan import batches
 from scalers.errors import DataError
 from scalers.fitted import apply
-from scalers.fitted.apply import Binding, Located, Unit
+from scalers.fitted.apply import Located
 from scalers.fitted.notices import Notices
 from scalers.fitted.step_fit import StepFit
+from scalers.fitted.units import Binding, Unit
 from scalers.parquet import recode
 from scalers.parquet.annotations import Change
 from scalers.parquet.chunk import Chunk, Copied, Made, Original, Span, fetch, originals

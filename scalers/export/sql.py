@@ -15,10 +15,9 @@ from sqlglot import exp
 from scalers.errors import ConfigError, LimitError, first_line, suggest
 from scalers.export.expressions import NULL, Query, Sql, binary, call, case, column, named_call, number, text
 from scalers.export.sql_functions import Row, SqlFunctions
-from scalers.fitted import apply
-from scalers.fitted.apply import Binding, Unit
 from scalers.fitted.scaler import FittedScaler
 from scalers.fitted.step_fit import StepFit
+from scalers.fitted.units import Binding, Unit, bind, outputs
 from scalers.methods.knots import Knots
 from scalers.methods.operations import Affine
 from scalers.stats.groups import parse
@@ -79,12 +78,10 @@ def to_sql(fitted: FittedScaler, dialect: str, table: str = "data") -> str:
             "export fewer columns with `select`, or join the artifact as a table",
         )
 
-    query, units = Query(dialect), apply.bind(fitted.fits, False)
+    query, units = Query(dialect), bind(fitted.fits, False)
     steps = {fit: _StepSql(query, fit, dialect) for fit in fitted.fits}
     made = {name: value for unit in units for name, value in steps[unit.fit].scaled(unit)}
-    results = {
-        binding.output: _aliased(made[binding.output], binding.output) for binding in apply.outputs(units)
-    }
+    results = {binding.output: _aliased(made[binding.output], binding.output) for binding in outputs(units)}
     inputs = fitted.training.input_types
     if dialect in _CAN_REPLACE_IN_STAR:  # which also keeps columns that the fit never saw
         star = exp.Star(

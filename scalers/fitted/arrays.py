@@ -9,8 +9,8 @@ import polars as pl
 
 from scalers.errors import DataError, abridge, first_line
 from scalers.fitted import apply, selection
-from scalers.fitted.apply import Unit
 from scalers.fitted.notices import Notices
+from scalers.fitted.units import Unit, merged, outputs
 from scalers.stats.ragged import Array
 
 _REMEMBERED_KEYS = 1 << 16
@@ -40,7 +40,7 @@ def transform_array(
 ) -> Array:
     """The array's columns are those of the first of `layouts` that has as many."""
     x = as_matrix(data)
-    bindings = apply.outputs(units)
+    bindings = outputs(units)
     widths = {
         name: binding.target.width or 1 for binding in bindings for name in (binding.source, binding.output)
     }
@@ -67,7 +67,7 @@ def transform_array(
             raise DataError(f"an array has no column {name!r} to group by", "transform a frame that has it")
         return pl.Series(x[:, places[name][0]])
 
-    for unit in apply.merged(units):
+    for unit in merged(units):
         fit, located = unit.fit, apply.locate(unit.fit, key, len(x))
         read = as_index([at for binding in unit.bindings for at in places[binding.source]])
         written = as_index([at for binding in unit.bindings for at in places[binding.output]])

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import polars as pl
 from dask._collections import new_collection
 from dask.dataframe.dask_expr._expr import Elemwise, Expr, Projection, determine_column_projection
 from dask.dataframe.dask_expr._repartition import Repartition
@@ -11,10 +12,10 @@ from dask.dataframe.dispatch import concat
 from dask.task_spec import List, Task, TaskRef
 
 from scalers.fitted import apply
-from scalers.fitted.apply import Unit
 from scalers.fitted.frame_transform import transform_eager
 from scalers.fitted.notices import Notices
 from scalers.fitted.pandas_frame import PandasFrame
+from scalers.fitted.units import Unit
 from scalers.threads import busy
 
 
@@ -57,6 +58,9 @@ class _Partitions(PandasFrame):
         super().__init__(frames[0].data)
         self._frames, self.rows = frames, sum(frame.rows for frame in frames)
 
+    def column(self, name: str) -> pl.Series:
+        return pl.concat([frame.column(name) for frame in self._frames])
+
     def chunks(self, name: str) -> Sequence[Any]:
         return [chunk for frame in self._frames for chunk in frame.chunks(name)]
 
@@ -82,7 +86,8 @@ class Scale(Elemwise):
             needed = [
                 label for label in self.frame.columns if label in used or str(label) in self.work.inputs
             ]
-            if len(needed) < len(self.frame.columns):
+            # With several levels of labels, a selection may name something other than columns.
+            if len(needed) < len(self.frame.columns) and set(used) <= set(self.columns):
                 return Projection(Scale(self.frame[needed], self.work), *parent.operands[1:])
         elif type(parent) is Repartition and parent.operand("new_partitions") == 1 and self.work.is_cheap:
             return ScaleAndJoin(self.frame, self.work, self._meta)

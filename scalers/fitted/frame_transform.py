@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from scalers.fitted import apply, selection
-from scalers.fitted.apply import Unit
 from scalers.fitted.frames import PLACE, Block, Frame, Scaled, as_series
 from scalers.fitted.notices import Notices
+from scalers.fitted.units import Binding, Unit, check_columns, merged, outputs
 from scalers.stats.ragged import Array
 from scalers.threads import busy, spread
 
@@ -65,7 +65,7 @@ def _scale(
 def _blocks(units: Sequence[Unit]) -> list[Unit]:
     """The short columns that gain by being scaled many at a time."""
     apart = [unit for unit in units if not unit.fit.step.is_rowwise] if len(units) >= _FEWEST_IN_BLOCK else []
-    joined = apply.merged(apart, lambda unit: unit.bindings[0].dtype)
+    joined = merged(apart, lambda unit: unit.bindings[0].dtype)
     return [unit for unit in joined if len(unit.bindings) >= _FEWEST_IN_BLOCK]
 
 
@@ -84,7 +84,6 @@ def transform_lazy(data: pl.LazyFrame, units: Sequence[Unit], key_names: Mapping
     )
     positions = {name: position for position, name in enumerate(schema)}
     inputs = list(dict.fromkeys([*(binding.source for binding in bindings), *key_names.values()]))
-
     sources = {binding.output: binding.source for binding in bindings}
 
     def scale(columns: Sequence[pl.Series]) -> pl.Series:
@@ -113,11 +112,9 @@ def transform_lazy(data: pl.LazyFrame, units: Sequence[Unit], key_names: Mapping
     )
 
 
-def _checked(
-    units: Sequence[Unit], key_names: Mapping[str, str], types: Mapping[str, str]
-) -> list[apply.Binding]:
-    bindings = apply.outputs(units)
+def _checked(units: Sequence[Unit], key_names: Mapping[str, str], types: Mapping[str, str]) -> list[Binding]:
+    bindings = outputs(units)
     for name in [*(binding.source for binding in bindings), *key_names.values()]:
         selection.require(name, types, PLACE)
-    apply.check_columns(bindings, types)
+    check_columns(bindings, types)
     return bindings

@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from scalers.errors import ConfigError, abridge, suggest
-from scalers.fitted import apply, arrays, frame_transform, frames, layout, overview
+from scalers.fitted import arrays, frame_transform, frames, layout, overview
 from scalers.fitted.notices import Notices
 from scalers.fitted.record import Training, identify
 from scalers.fitted.step_fit import StepFit
+from scalers.fitted.units import Unit, bind, merged
 from scalers.methods import Step
 from scalers.stats.ragged import Array
 from scalers.stats.table import RAW, Statistics, Table
@@ -161,7 +162,7 @@ class FittedScaler:
         """Transform an array whose columns are those of the first layout that has as many."""
         notices = Notices()
         result = arrays.transform_array(
-            data, apply.bind(self.fits, True) if inverse else self._forward_units, layouts, notices
+            data, bind(self.fits, True) if inverse else self._forward_units, layouts, notices
         )
         notices.warn()
         return result
@@ -185,18 +186,18 @@ class FittedScaler:
 
     @cached_property
     def _row_units(self) -> list[arrays.RowUnit]:
-        return [arrays.RowUnit(unit) for unit in apply.merged(self._forward_units)]
+        return [arrays.RowUnit(unit) for unit in merged(self._forward_units)]
 
     @cached_property
-    def _forward_units(self) -> list[apply.Unit]:
-        return apply.bind(self.fits, False)
+    def _forward_units(self) -> list[Unit]:
+        return bind(self.fits, False)
 
     def _apply(self, data: Any, inverse: bool, rename: Mapping[str, str] | None) -> Any:
         if isinstance(data, np.ndarray | list | tuple):
             if rename:
                 raise ConfigError("an array has no names for `rename` to map")
             return self.apply_to_array(data, self._array_layouts(inverse), inverse)
-        units = apply.bind(self.fits, inverse, rename) if inverse or rename else self._forward_units
+        units = bind(self.fits, inverse, rename) if inverse or rename else self._forward_units
         actual = {fitted: present for present, fitted in (rename or {}).items()}
         key_names = {name: actual.get(name, name) for step in self.steps for name in step.by}
         if isinstance(data, pl.LazyFrame):

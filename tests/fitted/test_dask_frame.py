@@ -43,8 +43,11 @@ def test_partitions_scaled_straight_into_one_frame_equal_those_scaled_apart(fram
     pd.testing.assert_frame_equal(whole, pd.concat(dd.compute(*scaled.to_delayed())), check_exact=True)
 
 
-def test_a_frame_of_scaled_columns_alone_keeps_its_index(frame):
-    scaled = scalers.fit(frame[["x"]]).transform(dd.from_pandas(frame[["x"]], 2))
+@pytest.mark.parametrize("unseen", ["global", "null"])
+def test_a_frame_of_scaled_columns_alone_keeps_its_index(frame, unseen):
+    scaled = scalers.fit(frame[["x"]], scalers.Standard(unseen=unseen)).transform(
+        dd.from_pandas(frame[["x"]], 2)
+    )
     pd.testing.assert_frame_equal(scaled.compute(), standardised(frame[["x"]]))
 
 
@@ -83,3 +86,9 @@ def test_the_scaled_frame_is_an_ordinary_one_to_dask(frame):
     dd.assert_eq(scaled.repartition(npartitions=1)[["n", "x"]], expected[["n", "x"]])
     dd.assert_eq(scaled.groupby("n")["x"].sum(), expected.groupby("n")["x"].sum())
     dd.assert_eq(scaled["x"] - source["x"], expected["x"] - frame["x"])
+
+
+def test_a_level_of_the_labels_can_be_selected():
+    frame = pd.DataFrame({("in", "x"): [10, 14], ("in", "y"): [1, 2], ("out", "z"): [3, 4]})
+    scaled = scalers.fit(frame, scalers.Standard(["*x*"])).transform(dd.from_pandas(frame, 2))
+    assert scaled["in"].compute().to_dict("list") == {"x": [-1, 1], "y": [1, 2]}
