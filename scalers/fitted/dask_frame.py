@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 from dask._collections import new_collection
-from dask.dataframe.dask_expr._expr import Elemwise, Expr, Projection, determine_column_projection
+from dask.dataframe.dask_expr._expr import Elemwise, Expr
 from dask.dataframe.dask_expr._repartition import Repartition
 from dask.dataframe.dispatch import concat
 from dask.task_spec import List, Task, TaskRef
@@ -71,7 +71,11 @@ class _Partitions(PandasFrame):
 
 
 class Scale(Elemwise):
-    """Each partition, scaled."""
+    """Each partition, scaled.
+
+    A selection of columns is not passed on to the source. Dask would then join a different number of
+    files for each selection, and a model's features and labels would no longer line up.
+    """
 
     _parameters = ["frame", "work"]  # noqa: RUF012
 
@@ -80,16 +84,7 @@ class Scale(Elemwise):
         return work(partition)
 
     def _simplify_up(self, parent: Any, dependents: Any) -> Any:
-        if isinstance(parent, Projection):  # so that a column which nothing uses is not read
-            used = determine_column_projection(self, parent, dependents)
-            used = used if isinstance(used, list) else [used]
-            needed = [
-                label for label in self.frame.columns if label in used or str(label) in self.work.inputs
-            ]
-            # With several levels of labels, a selection may name something other than columns.
-            if len(needed) < len(self.frame.columns) and set(used) <= set(self.columns):
-                return Projection(Scale(self.frame[needed], self.work), *parent.operands[1:])
-        elif type(parent) is Repartition and parent.operand("new_partitions") == 1 and self.work.is_cheap:
+        if type(parent) is Repartition and parent.operand("new_partitions") == 1 and self.work.is_cheap:
             return ScaleAndJoin(self.frame, self.work, self._meta)
         return None
 

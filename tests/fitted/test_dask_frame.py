@@ -4,7 +4,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from dask.dataframe.dask_expr.io.parquet import ReadParquet
 
 import scalers
 from scalers.fitted import apply, dask_frame
@@ -65,15 +64,10 @@ def test_costly_formulas_stay_spread_over_the_partitions(frame):
         assert not steps_of(scaled.repartition(npartitions=1), dask_frame.ScaleAndJoin)
 
 
-def test_a_column_that_nothing_uses_is_not_read(frame, tmp_path):
-    frame.to_parquet(tmp_path / "all.parquet")
-    fitted = scalers.fit(frame, scalers.Standard(["x"], by=["k"], suffix="_z"))
-    scaled = fitted.transform(dd.read_parquet(tmp_path / "all.parquet"))
-    assert [read.columns for read in steps_of(scaled["x_z"], ReadParquet)] == [["x", "k"]]
-    expected = frame.groupby("k")["x"].transform(standardised)
-    np.testing.assert_allclose(scaled["x_z"].compute(), expected)
-    chosen = scaled[scaled["text"] == "a"][["x_z", "n"]].compute()
-    np.testing.assert_allclose(chosen, np.c_[expected, frame["n"]][frame["text"] == "a"])
+def test_features_and_labels_from_files_have_the_same_partitions(frame):
+    dd.from_pandas(frame, 8).to_parquet("in")
+    scaled = scalers.fit(frame, scalers.Standard(["x"])).transform(dd.read_parquet("in"))
+    assert [scaled[columns].to_dask_array().numblocks[0] for columns in (["x", "n"], "x")] == [8, 8]
 
 
 def test_the_scaled_frame_is_an_ordinary_one_to_dask(frame):
@@ -86,9 +80,3 @@ def test_the_scaled_frame_is_an_ordinary_one_to_dask(frame):
     dd.assert_eq(scaled.repartition(npartitions=1)[["n", "x"]], expected[["n", "x"]])
     dd.assert_eq(scaled.groupby("n")["x"].sum(), expected.groupby("n")["x"].sum())
     dd.assert_eq(scaled["x"] - source["x"], expected["x"] - frame["x"])
-
-
-def test_a_level_of_the_labels_can_be_selected():
-    frame = pd.DataFrame({("in", "x"): [10, 14], ("in", "y"): [1, 2], ("out", "z"): [3, 4]})
-    scaled = scalers.fit(frame, scalers.Standard(["*x*"])).transform(dd.from_pandas(frame, 2))
-    assert scaled["in"].compute().to_dict("list") == {"x": [-1, 1], "y": [1, 2]}

@@ -1,6 +1,5 @@
 """What is particular to each kind of frame, and to arrays."""
 
-
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
