@@ -5,6 +5,7 @@ sum of squares, which would overflow at 1e154. `residual` is what rounding took 
 it, merging the parts of a column such as 1e9 ± 1 would cost the standard deviation seven digits.
 """
 
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ FIELDS = ("count", "infinite", "min", "max", "mean", "residual", "std")
 COUNT, INFINITE, MIN, MAX, MEAN, RESIDUAL, STD = range(len(FIELDS))
 
 _LONG_COLUMN = 1 << 17
+_SAMPLED = 1 << 12
 _SAFE_TO_SQUARE = (1e-140, 1e140)
 _SAFE_MEAN_TO_STD = 1e3
 _SAFE_SHIFT_TO_STD = 16
@@ -52,11 +54,7 @@ def of_frame(frame: pl.DataFrame) -> tuple[Array, Array]:
     """
     row: Any
     if frame.height >= _LONG_COLUMN:  # one at a time, so that each is copied and measured in cache
-        row = list(
-            spread(
-                lambda column: _aggregated(column.rechunk(), column.dtype == pl.Float32), frame.get_columns()
-            )
-        )
+        row = list(spread(_of_long_column, frame.get_columns()))
     else:
         frame = frame.rechunk()
         frame.columns = [str(position) for position in range(frame.width)]
@@ -69,6 +67,13 @@ def of_frame(frame: pl.DataFrame) -> tuple[Array, Array]:
     moments = _settle(moments)
     narrow = (np.abs(moments[MEAN]) / _SAFE_MEAN_TO_STD > moments[STD]) & (moments[MIN] < moments[MAX])
     return moments, trusted & ~narrow & ~_extreme(moments[MIN], moments[MAX])
+
+
+def _of_long_column(column: pl.Series) -> list[Any]:
+    # In pandas a missing value is NaN. A sample finds most such columns before any work is lost on them.
+    if column.dtype.is_float() and math.isnan(column.head(_SAMPLED).sum()):
+        return [None] * 4
+    return _aggregated(column.rechunk(), column.dtype == pl.Float32)
 
 
 @lru_cache(maxsize=16)

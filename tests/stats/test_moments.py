@@ -80,3 +80,11 @@ def test_float32_is_summed_in_float64():
     frame = pl.DataFrame({"x": np.repeat(np.float32([0.1, 0.3]), 5_000_000)})
     scaled = scalers.fit(frame).transform(frame)["x"]
     assert (scaled.dtype, scaled.unique().sort().to_list()) == (pl.Float32, [-1, 1])
+
+
+@pytest.mark.parametrize("at", [0, -1])
+def test_nan_anywhere_in_a_long_column_is_left_out(at):
+    x = np.random.default_rng(0).normal(5, 2, 200_000)
+    x[at] = np.nan
+    found = scalers.fit(pl.DataFrame({"x": x, "whole": np.arange(len(x))})).parameters
+    assert found["center", "scale"].row(0) == pytest.approx((np.nanmean(x), np.nanstd(x)), rel=1e-13)
