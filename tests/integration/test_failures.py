@@ -23,7 +23,7 @@ FILES = 40
 
 @pytest.fixture
 def expected():
-    """A dataset that takes a second or so, and its undisturbed output."""
+    """A dataset that takes long enough to interrupt, and its undisturbed output."""
     random = np.random.default_rng(0)
     for number in range(FILES):
         write(f"in/day={number % 4}/{number}.parquet", {name: random.normal(size=60_000) for name in "abcd"})
@@ -65,11 +65,12 @@ def test_a_worker_killed_in_either_job_changes_nothing(s3, monkeypatch):
 
 def test_sigkill_at_any_moment_leaves_only_whole_files_and_a_rerun_finishes(expected):
     random, partial_runs = np.random.default_rng(0), 0
+    seconds = scalers.transform("in", "timed", "a.parquet").seconds
     for _ in range(20):
         subprocess.run(["rm", "-rf", "out"], check=True)
         with process(TRANSFORM) as job:
             wait_until(lambda: Path("out").exists(), pause=0.001)
-            time.sleep(random.uniform(0, 0.5))
+            time.sleep(random.uniform(0, 1.2 * seconds))
             job.kill()
         visible = {name: data for name, data in contents("out").items() if ".scalers-" not in name}
         assert visible.items() <= expected.items()
