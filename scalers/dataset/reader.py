@@ -92,7 +92,8 @@ class ParquetFile:
 
         Chunks that are `held` are not fetched again.
         """
-        columns, held = [self.footer.schema.columns[name] for name in names], held or {}
+        columns = [self.footer.schema.columns[name] for name in names]
+        held = held if held and not self.footer.understates_sizes else {}  # its spans are only roughly right
         with self:
             excerpt = Excerpt([Piece(self.footer, groups)], columns, apart=bool(held))
             [spans] = excerpt.spans

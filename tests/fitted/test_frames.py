@@ -129,3 +129,9 @@ def test_long_columns_get_the_same_numbers_however_they_are_chunked(cuts, conver
     low, high = (np.array([end(x[keys == key]) for key in (0, 1)])[keys] for end in (np.min, np.max))
     np.testing.assert_array_equal(scaled["x"], (x - low) / (high - low))
     np.testing.assert_allclose(scaled["y_1", "y_2"], np.c_[y, y] / np.hypot(x, y)[:, None], 1e-14)
+
+
+def test_numpys_settings_are_left_as_they_were():
+    before = np.getbufsize(), np.geterr()
+    scalers.fit(x := np.ones((10, 2))).transform(x)
+    assert (np.getbufsize(), np.geterr()) == before
