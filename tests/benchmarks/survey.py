@@ -23,7 +23,7 @@ from tests.benchmarks import peers
 from tests.benchmarks.measure import race, remove
 from tests.support import servers
 
-SHAPES = {"small": (3, 700, 6), "large": (5, 190_000, 14)}
+SHAPES = {"small": (5, 320, 8), "large": (7, 135_000, 13)}
 DASK_ML = {"standard": "StandardScaler", "minmax": "MinMaxScaler"}
 
 
@@ -40,7 +40,7 @@ def command(*words):
 class Survey:
     def __init__(self, datasets, size, client, bucket):
         self.data, self.client, self.bucket = (
-            datasets.generated(f"survey-{size}", *SHAPES[size], per_partition=2, stores=43),
+            datasets.generated(f"survey-{size}", *SHAPES[size], per_partition=2, stores=37),
             client,
             bucket,
         )
