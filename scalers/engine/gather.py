@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from scalers.dataset.where import Condition
 
 BATCH_ROWS = 1 << 20
+SORTED_ROWS = 1 << 22
 
 _BLOCK_VALUES = 1 << 24
 

@@ -24,6 +24,7 @@ from scalers.fitted.notices import Notices
 from scalers.methods import Step
 
 _SORTED_BYTES_PER_COLUMN = 1 << 20
+_LARGER_FOR_GROUPS = 4
 _CHAIN = 16
 _WORTH_CHECKING_FIRST = 1 << 30
 
@@ -70,12 +71,13 @@ def _peek(sources: Sources) -> Gathered:
 def fit_stage(
     runner: Runner, sources: Sources, request: Request, last: Callable[[], Gathered]
 ) -> Stage[Share, Gathered]:
-    target = plan.FIT_BYTES
+    larger = _LARGER_FOR_GROUPS if request.summarises_groups else 1
+    target = plan.FIT_BYTES * larger
     if request.summarises and sources.size > target:
         # A wide table's summaries of a few rows each would take longer to merge than to make.
         [layout] = last().layouts
         target = max(target, _SORTED_BYTES_PER_COLUMN * len(layout.types))
-    shares = plan.fit_shares(sources.files, target)
+    shares = plan.fit_shares(sources.files, target, plan.FIT_FILES * larger)
     # Threads that wait for a store would only make more requests.
     count = 1 if sources.is_remote and runner.is_local else plan.count_stripes(shares, runner.threads)
     striped = [share._replace(stripe=Stripe(number, count)) for share in shares for number in range(count)]

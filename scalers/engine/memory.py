@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from scalers.engine.gather import BATCH_ROWS, Gathered, Rows, gather
+from scalers.engine.gather import BATCH_ROWS, SORTED_ROWS, Gathered, Rows, gather
 from scalers.engine.request import Layout, Request
 from scalers.errors import DataError
 from scalers.fitted import arrays, frames, selection
@@ -23,7 +23,6 @@ from scalers.threads import spread
 _ARRAY_VALUES = 1 << 20
 _PLAIN_VALUES = 1 << 23
 _FEWEST_ARRAY_ROWS = 1 << 13
-_SORTED_ROWS = 1 << 22
 _LAZY_VALUES = 1 << 25
 
 
@@ -69,7 +68,7 @@ def gather_memory(data: Any, request: Request, names: Sequence[str] = (), client
     frame = Frame.of(data)
     layout = Layout(tuple(frame.types().items()), (), frame.index())
     columns, rows = frame.columns(_needed(layout, request)), range(frame.rows)
-    step = _SORTED_ROWS if request.summarises else BATCH_ROWS
+    step = SORTED_ROWS if request.summarises else BATCH_ROWS
     return _gather(
         layout, [_FrameRows(layout, columns, rows[at : at + step]) for at in rows[::step]], request
     )
@@ -98,7 +97,7 @@ def _gather_array(matrix: Array, request: Request, names: Sequence[str]) -> Gath
     if matrix.size and matrix.flags.c_contiguous and (quick := _gather_plain_array(matrix, layout, request)):
         return quick
     step = max(_FEWEST_ARRAY_ROWS, _ARRAY_VALUES // max(width, 1))
-    step = _SORTED_ROWS if request.summarises else BATCH_ROWS if request.keys else step
+    step = SORTED_ROWS if request.summarises else BATCH_ROWS if request.keys else step
     return _gather(
         layout, [_ArrayRows(layout, matrix[at : at + step]) for at in range(0, len(matrix), step)], request
     )

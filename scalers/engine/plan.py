@@ -29,12 +29,15 @@ class Share(NamedTuple):
 
 
 def fit_shares(
-    files: Sequence[DataFile], target_bytes: int = FIT_BYTES, by_partition: bool = False
+    files: Sequence[DataFile],
+    target_bytes: int = FIT_BYTES,
+    most_files: int | None = None,
+    by_partition: bool = False,
 ) -> list[Share]:
     """With `by_partition`, a partition's shares are the same whichever others are selected."""
     shares = []
     for _, run in groupby(files, lambda file: file.keys if by_partition else ()):
-        for batch in batches(run, lambda file: file.file.size, target_bytes, FIT_FILES):
+        for batch in batches(run, lambda file: file.file.size, target_bytes, most_files or FIT_FILES):
             count = max(1, batch[0].file.size // target_bytes)
             shares += [Share(tuple(batch), index, count) for index in range(count)]
     return shares

@@ -70,6 +70,11 @@ class Request(NamedTuple):
     def summarises(self) -> bool:
         return any(need.summary for need in self.needs)
 
+    @property
+    def summarises_groups(self) -> bool:
+        """Such summaries are as large as their rows, and take longer to merge or move than to make."""
+        return any(need.summary and need.view.by for need in self.needs)
+
     def suited_to(self, layout: "Layout") -> "Request":
         unweighted = self.lenient and self.weight is not None and self.weight not in dict(layout.types)
         return self._replace(weight=None) if unweighted else self

@@ -11,7 +11,7 @@ import polars as pl
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile, Part, read_columns
 from scalers.engine.cancel import Token
-from scalers.engine.gather import BATCH_ROWS, Gathered, gather
+from scalers.engine.gather import BATCH_ROWS, SORTED_ROWS, Gathered, gather
 from scalers.engine.plan import Share, batches
 from scalers.engine.request import ALL_COLUMNS, Layout, Request, Stripe
 from scalers.errors import DataError
@@ -112,7 +112,8 @@ def sample_contradictions(file: DataFile, keys: Iterable[str]) -> frozenset[str]
 def scan(request: Request, share: Share, token: Token) -> Gathered:
     opened = open_files(share.files)
     runs = _runs(opened)
-    batched = [(layout, pieces) for layout, run in runs for pieces in _batches(run, share)]
+    most = SORTED_ROWS if request.summarises_groups else BATCH_ROWS
+    batched = [(layout, pieces) for layout, run in runs for pieces in _batches(run, share, most)]
     # Summaries are thinned to a budget that all columns share, so a stripe cannot merge batches.
     stripe = share.stripe if len(batched) == 1 else ALL_COLUMNS
     if stripe.number != share.stripe.number:
@@ -164,17 +165,17 @@ def _counted(share: Share, layout: Layout, run: list[_Opened]) -> Gathered:
     )
 
 
-def _batches(run: list[_Opened], share: Share) -> Iterator[list[tuple[DataFile, Part]]]:
-    """Several whole files, or some row groups of one."""
-    pieces = ((file, part, size) for file, source in run for part, size in _parts(source, share))
-    for batch in batches(pieces, itemgetter(2), BATCH_ROWS, len(run)):
+def _batches(run: list[_Opened], share: Share, most: int) -> Iterator[list[tuple[DataFile, Part]]]:
+    """Several whole files, or some row groups of one, of at most `most` rows if they can be."""
+    pieces = ((file, part, size) for file, source in run for part, size in _parts(source, share, most))
+    for batch in batches(pieces, itemgetter(2), most, len(run)):
         yield [(file, part) for file, part, _ in batch]
 
 
-def _parts(source: ParquetFile, share: Share) -> Iterator[tuple[Part, int]]:
+def _parts(source: ParquetFile, share: Share, most: int) -> Iterator[tuple[Part, int]]:
     """The share's rows of a file, each run with its size in a batch."""
     footer, count = source.footer, len(source.footer.groups)
-    if share.of == 1 and not footer.schema.nested_leaves and 0 < footer.rows <= BATCH_ROWS:
+    if share.of == 1 and not footer.schema.nested_leaves and 0 < footer.rows <= most:
         yield Part(source, range(count), footer.rows), footer.rows
         return
 
@@ -184,7 +185,7 @@ def _parts(source: ParquetFile, share: Share) -> Iterator[tuple[Part, int]]:
 
     ours = range(count * share.number // share.of, count * (share.number + 1) // share.of)
     sizes = {at: bulk(footer.groups[at]) for at in ours if footer.groups[at].rows}
-    for some in batches(sizes, sizes.__getitem__, BATCH_ROWS, len(sizes)):
+    for some in batches(sizes, sizes.__getitem__, most, len(sizes)):
         part = Part(source, range(some[0], some[-1] + 1), sum(footer.groups[at].rows for at in some))
         # Less than a file must stand alone.
-        yield part, sum(map(sizes.__getitem__, some)) if part.rows == footer.rows else BATCH_ROWS + 1
+        yield part, sum(map(sizes.__getitem__, some)) if part.rows == footer.rows else most + 1

@@ -37,9 +37,9 @@ def test_how_the_work_is_cut_up_does_not_matter(monkeypatch, checksums):
     write_parts("in", sales[2500:].to_arrow(), 20)
     steps = [*ALL_NINE, examples.step("robust", grouped=True)]
     expected = scalers.fit(sales.filter(sales["id"] % 3 > 0), steps).transform(sales)
-    monkeypatch.setattr(plan, "FIT_BYTES", 10_000)
+    monkeypatch.setattr(plan, "FIT_BYTES", 2500)
     monkeypatch.setattr(measure, "_SORTED_BYTES_PER_COLUMN", 1)
-    monkeypatch.setattr(scan, "BATCH_ROWS", 250)
+    monkeypatch.setattr(scan, "SORTED_ROWS", 250)
     monkeypatch.setattr(gather, "_BLOCK_VALUES", 300)
     tasks = []
     fitted = scalers.fit("in", steps, where="id % 3 > 0", progress=lambda *state: tasks.append(state))
@@ -53,7 +53,7 @@ def test_stripes_of_columns_change_no_bit(monkeypatch, stripes, batch_rows):
     sales = examples.sales(3000).with_columns(weight=pl.col("id") % 4 + 1, pair=pl.concat_list("id", "id"))
     write("in/a.parquet", sales, row_group_size=100)
     steps = [*ALL_NINE, examples.step("robust", grouped=True), scalers.MinMax(["pair"])]
-    monkeypatch.setattr(scan, "BATCH_ROWS", batch_rows)
+    monkeypatch.setattr(scan, "SORTED_ROWS", batch_rows)
     for options in ({}, {"where": "id % 3 > 0", "weight": "weight"}):
         found = []
         for count in (1, stripes):
@@ -61,6 +61,16 @@ def test_stripes_of_columns_change_no_bit(monkeypatch, stripes, batch_rows):
             result = scalers.fit("in", steps, output="a.parquet", overwrite=True, **options).result
             found.append((result.to_dict() | {"seconds": 0}, pl.read_parquet("a.parquet").rows()))
         assert found[0] == found[1]
+
+
+def test_quantiles_of_groups_are_read_in_fewer_and_larger_tasks(monkeypatch):
+    monkeypatch.setattr(plan, "FIT_FILES", 2)
+    write_parts("in", {"k": np.arange(120) % 2, "x": np.arange(120)}, 12)
+    tasks = []
+    for by in ([], ["k"]):
+        fitted = scalers.fit("in", scalers.Robust(["x"], by=by), progress=lambda *state: tasks.append(state))
+    assert [total for _, done, total in tasks if not done] == [6, 2]
+    assert fitted.parameters["center"].to_list() == [59.5, 59, 60]
 
 
 def test_the_id_is_the_same_on_any_number_of_threads_or_workers():
