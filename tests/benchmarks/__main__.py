@@ -62,7 +62,7 @@ def main():
         help=f"of {', '.join(SECTIONS)}; or `usual`, the default, for all but the last two",
     )
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--folder", default=".benchmark", help="where the data is kept; it needs 14 GB")
+    parser.add_argument("--folder", default=".benchmark", help="where the data is kept; it needs 15 GB")
     parser.add_argument("--chart", metavar="PNG")
     arguments = parser.parse_args()
     os.environ.update(FAKE_AWS)
