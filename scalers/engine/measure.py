@@ -10,7 +10,7 @@ from scalers.dataset.store import Store
 from scalers.engine import plan
 from scalers.engine.cache import scan_cached
 from scalers.engine.cancel import Token
-from scalers.engine.gather import Gathered
+from scalers.engine.gather import BATCH_ROWS, SORTED_ROWS, Gathered
 from scalers.engine.options import ClusterOptions
 from scalers.engine.plan import Share
 from scalers.engine.progress import Progress
@@ -24,7 +24,6 @@ from scalers.fitted.notices import Notices
 from scalers.methods import Step
 
 _SORTED_BYTES_PER_COLUMN = 1 << 20
-_LARGER_FOR_GROUPS = 4
 _CHAIN = 16
 _WORTH_CHECKING_FIRST = 1 << 30
 
@@ -71,7 +70,7 @@ def _peek(sources: Sources) -> Gathered:
 def fit_stage(
     runner: Runner, sources: Sources, request: Request, last: Callable[[], Gathered]
 ) -> Stage[Share, Gathered]:
-    larger = _LARGER_FOR_GROUPS if request.summarises_groups else 1
+    larger = SORTED_ROWS // BATCH_ROWS if request.summarises_groups else 1
     target = plan.FIT_BYTES * larger
     if request.summarises and sources.size > target:
         # A wide table's summaries of a few rows each would take longer to merge than to make.

@@ -82,7 +82,6 @@ def _needed(layout: Layout, request: Request) -> list[str]:
 
 
 def _gather(layout: Layout, slices: Sequence[Rows], request: Request) -> Gathered:
-    require_controls(layout, request)
     # Sorting and grouping spread over the cores column by column, which takes less memory.
     each = spread(
         lambda rows: gather(rows, request, PLACE), slices, not request.summarises and not request.keys
@@ -96,6 +95,7 @@ def _gather_array(matrix: Array, request: Request, names: Sequence[str]) -> Gath
     layout = Layout(tuple((name, matrix.dtype.name) for name in names))
     if matrix.size and matrix.flags.c_contiguous and (quick := _gather_plain_array(matrix, layout, request)):
         return quick
+    require_controls(layout, request)
     step = max(_FEWEST_ARRAY_ROWS, _ARRAY_VALUES // max(width, 1))
     step = SORTED_ROWS if request.summarises else BATCH_ROWS if request.keys else step
     return _gather(

@@ -34,12 +34,6 @@ class Located(NamedTuple):
         return self if len(self.slots) == 1 else self._replace(slots=self.slots[rows])
 
 
-def locate_all(
-    units: Sequence[Unit], key: Callable[[str], pl.Series], rows: int
-) -> dict[StepFit, Located | None]:
-    return {fit: locate(fit, key, rows) for fit in dict.fromkeys(unit.fit for unit in units)}
-
-
 def locate(fit: StepFit, key: Callable[[str], pl.Series], rows: int) -> Located | None:
     """`key` gives a `by` column, or one value that every row has."""
     if not fit.step.by:

@@ -13,6 +13,7 @@ from dask.task_spec import List, Task, TaskRef
 
 from scalers.fitted import apply
 from scalers.fitted.frame_transform import transform_eager
+from scalers.fitted.frames import Frame
 from scalers.fitted.notices import Notices
 from scalers.fitted.pandas_frame import PandasFrame
 from scalers.fitted.units import Unit
@@ -33,10 +34,10 @@ class _Work:
     def __dask_tokenize__(self) -> object:
         return self.token
 
-    def __call__(self, partition: Any) -> Any:
+    def __call__(self, frame: Frame) -> Any:
         notices = Notices()
         with busy():
-            result = transform_eager(partition, self.units, self.key_names, notices)
+            result = transform_eager(frame, self.units, self.key_names, notices)
         notices.warn()
         return result
 
@@ -48,7 +49,7 @@ class _Work:
             and self.inputs <= frames[0].plain()
         ):
             return self(_Partitions(frames))
-        return concat([self(frame) for frame in frames] or [self(partitions[0])], uniform=True)
+        return concat([self(frame) for frame in frames] or [self(PandasFrame(partitions[0]))], uniform=True)
 
 
 class _Partitions(PandasFrame):
@@ -81,7 +82,7 @@ class Scale(Elemwise):
 
     @staticmethod
     def operation(partition: Any, work: _Work) -> Any:
-        return work(partition)
+        return work(Frame.of(partition))
 
     def _simplify_up(self, parent: Any, dependents: Any) -> Any:
         if type(parent) is Repartition and parent.operand("new_partitions") == 1 and self.work.is_cheap:

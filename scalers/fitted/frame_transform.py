@@ -17,8 +17,9 @@ from scalers.threads import busy, spread
 _FEWEST_IN_BLOCK = 8
 
 
-def transform_eager(data: Any, units: Sequence[Unit], key_names: Mapping[str, str], notices: Notices) -> Any:
-    frame = Frame.of(data)
+def transform_eager(
+    frame: Frame, units: Sequence[Unit], key_names: Mapping[str, str], notices: Notices
+) -> Any:
     bindings = _checked(units, key_names, frame.types())
     made = _scale(frame, units, key_names, notices)
     return frame.with_columns({binding.output: binding.source for binding in bindings}, *made)
@@ -29,7 +30,8 @@ def _scale(
 ) -> tuple[dict[str, Scaled], list[Block]]:
     """The new columns, each by the cheapest way: in a block, straight from NumPy, or through Polars."""
     column, plain = cache(frame.column), frame.plain()
-    located = apply.locate_all(units, lambda name: column(key_names[name]), frame.rows)
+    fits = dict.fromkeys(unit.fit for unit in units)
+    located = {fit: apply.locate(fit, lambda name: column(key_names[name]), frame.rows) for fit in fits}
     able = [
         unit
         for unit in units

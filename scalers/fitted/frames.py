@@ -39,8 +39,6 @@ class Frame:
 
     @staticmethod
     def of(data: Any) -> "Frame":
-        if isinstance(data, Frame):
-            return data
         if isinstance(data, pl.DataFrame):
             return Frame(data)
         if is_instance(data, "pyarrow", "Table", "RecordBatch"):
@@ -78,7 +76,8 @@ class Frame:
     def pieces(self, name: str) -> list[Array]:
         """A plain column as the arrays that it lies in; none if they are too short to take one by one."""
         chunks = self.chunks(name)
-        return [chunk.to_numpy() for chunk in chunks if len(chunks) <= max(1, self.rows // SHORT_COLUMN)]
+        few = len(chunks) <= max(1, self.rows // SHORT_COLUMN)
+        return [chunk.to_numpy() for chunk in chunks] if few else []
 
     def chunks(self, name: str) -> Sequence[Any]:
         return self.column(name).get_chunks()

@@ -208,7 +208,7 @@ class FittedScaler:
             token = (self.artifact_id, inverse, sorted(actual.items()))
             return dask_frame.transform(data, units, key_names, token)
         notices = Notices()
-        result = frame_transform.transform_eager(data, units, key_names, notices)
+        result = frame_transform.transform_eager(frames.Frame.of(data), units, key_names, notices)
         notices.warn()
         return result
 
