@@ -5,9 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scalers import sklearn as sklearn
-    from scalers.engine.check import check
-    from scalers.engine.fit import fit
-    from scalers.engine.transform import transform
     from scalers.errors import (
         ClusterError,
         ConfigError,
@@ -35,6 +32,9 @@ if TYPE_CHECKING:
         UnitLength,
         Winsorize,
     )
+    from scalers.pipelines.check.run import check
+    from scalers.pipelines.fit.run import fit
+    from scalers.pipelines.transform.run import transform
 
 __version__ = "0.3.0"
 
@@ -72,9 +72,9 @@ __all__ = [
 
 # Names load on first use, so that `--help` imports no Polars and a service no Dask.
 _HOMES = {
-    "engine.check": ["check"],
-    "engine.fit": ["fit"],
-    "engine.transform": ["transform"],
+    "pipelines.check.run": ["check"],
+    "pipelines.fit.run": ["fit"],
+    "pipelines.transform.run": ["transform"],
     "errors": [name for name in __all__ if name.endswith(("Error", "Warning"))],
     "export.sql": ["to_sql"],
     "fitted.assemble": ["merge"],

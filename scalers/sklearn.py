@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from scalers.engine.fit import as_steps, fit
 from scalers.fitted.frames import Frame, is_instance
 from scalers.fitted.scaler import FittedScaler
 from scalers.fitted.to_sklearn import preprocessing
 from scalers.methods import Step
+from scalers.pipelines.fit.run import as_steps, fit
 from scalers.stats.ragged import Array
 
 preprocessing()  # says how to install scikit-learn, if it is missing

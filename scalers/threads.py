@@ -33,7 +33,7 @@ def cores() -> int:
     return pl.thread_pool_size()
 
 
-def spread(
+def parallel_map(
     function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True
 ) -> Generator[R, None, None]:
     """Compute on every core. Results come in order, and only a few wait in memory."""

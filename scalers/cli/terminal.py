@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from scalers.cli.session import printable, say
-from scalers.engine.progress import Progress, report
 from scalers.errors import abridge
+from scalers.execution.progress import Progress, report
 from scalers.fitted import overview
 from scalers.fitted.drift import CheckResult
 from scalers.fitted.notices import lines

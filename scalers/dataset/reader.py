@@ -18,7 +18,7 @@ from scalers.parquet.format import MAGIC
 from scalers.parquet.pages import has_checksum, read_pages
 from scalers.parquet.schema import Column
 from scalers.parquet.thrift import Damaged
-from scalers.threads import one_at_a_time, overlap, spread
+from scalers.threads import one_at_a_time, overlap, parallel_map
 
 _SMALLEST_TAIL = 8 << 10
 _LARGEST_TAIL = 256 << 10
@@ -152,7 +152,7 @@ def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.D
         return pl.DataFrame(part.source.decode(part.row_groups, [column.name for column in columns]))
 
     if frame is None:  # file by file, so that fetching and decoding overlap
-        frame = pl.concat((overlap if remote else spread)(alone, parts))
+        frame = pl.concat((overlap if remote else parallel_map)(alone, parts))
     return frame, excerpt.column_sizes
 
 
@@ -173,7 +173,7 @@ def _pages_hold(part: Part, columns: Sequence[Column]) -> bool:
                 for column in columns
                 for leaf in column.leaves
             ]
-            list(spread(verify, np.transpose(Extents.of(entries, source.footer.data_end)).tolist()))
+            list(parallel_map(verify, np.transpose(Extents.of(entries, source.footer.data_end)).tolist()))
         return True
     return False
 

@@ -12,7 +12,7 @@ from scalers.fitted.step_fit import StepFit
 from scalers.fitted.units import Binding, Unit
 from scalers.stats import values
 from scalers.stats.ragged import Array
-from scalers.threads import spread
+from scalers.threads import parallel_map
 
 POLARS_TYPES = {"float32": pl.Float32(), "float64": pl.Float64()}
 
@@ -84,7 +84,7 @@ def scale_plain(
         scale_matrix(unit, piece[0], y[rows], located and located.among(rows), notices)
 
     edges = accumulate((len(x[0] if isinstance(x, list) else x) for x in pieces), initial=0)
-    list(spread(work, list(zip(pieces, pairwise(edges), strict=True))))
+    list(parallel_map(work, list(zip(pieces, pairwise(edges), strict=True))))
     if located:
         for binding in unit.bindings:
             unit.fit.unseen(binding.number, located.slots, located.keys, notices, located.repeats)
@@ -136,7 +136,7 @@ def scale_matrix(
 
     tiles = _tiles(len(y), len(first), most, whole_rows=fit.step.is_rowwise or not y.flags.f_contiguous)
     count = _VALUES_PER_THREAD // most
-    list(spread(work, [tiles[at : at + count] for at in range(0, len(tiles), count)]))
+    list(parallel_map(work, [tiles[at : at + count] for at in range(0, len(tiles), count)]))
 
 
 def _tiles(rows: int, width: int, most: int, whole_rows: bool) -> list[tuple[slice, slice]]:

@@ -21,7 +21,7 @@ from scalers.methods.knots import Knots
 from scalers.parquet.footer import Group
 from scalers.stats import groups
 from scalers.stats.table import RAW, Statistics, Table, View, side_by_side
-from scalers.threads import spread
+from scalers.threads import parallel_map
 
 FORMAT_VERSION = 1
 
@@ -206,4 +206,4 @@ def _slices(source: ParquetFile, rows: range, names: list[str]) -> Iterator[list
     def decode(cut: tuple[Group, range]) -> list[pl.Series]:
         return [column.slice(cut[1].start, len(cut[1])) for column in source.decode([cut[0]], names)]
 
-    return spread(decode, [cut for cut in cuts if cut[1]])
+    return parallel_map(decode, [cut for cut in cuts if cut[1]])

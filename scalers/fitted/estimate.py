@@ -18,7 +18,7 @@ from scalers.stats.moments import COUNT, INFINITE, MAX, MEAN, MIN, STD
 from scalers.stats.ragged import Array
 from scalers.stats.summary import Summary
 from scalers.stats.table import RAW, Feature, Statistics, View
-from scalers.threads import cores, spread
+from scalers.threads import cores, parallel_map
 
 SMALL_GROUP = 10
 ROUGH_RANK_ERROR = 2e-4
@@ -104,7 +104,7 @@ def _fit_step(step: Step, targets: tuple[Target, ...], statistics: Statistics, n
     )
     batches = [features[start : start + per_batch] for start in range(0, len(features), per_batch)]
     found, knots = [], 0
-    for batch in spread(lambda batch: _fit_features(step, batch, statistics, notices), batches):
+    for batch in parallel_map(lambda batch: _fit_features(step, batch, statistics, notices), batches):
         found.append(batch)
         knots += sum(len(values.values) for values in batch[0].values() if isinstance(values, Knots))
         refuse_too_many_knots(knots)

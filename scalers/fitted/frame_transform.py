@@ -12,7 +12,7 @@ from scalers.fitted.frames import PLACE, Block, Frame, Scaled, as_series
 from scalers.fitted.notices import Notices
 from scalers.fitted.units import Binding, Unit, check_columns, merged, outputs
 from scalers.stats.ragged import Array
-from scalers.threads import busy, spread
+from scalers.threads import busy, parallel_map
 
 _FEWEST_IN_BLOCK = 8
 
@@ -59,7 +59,7 @@ def _scale(
         return [y[:, at].astype(binding.dtype, copy=False) for at, binding in enumerate(unit.bindings)]
 
     rest = [unit for unit in units if unit.bindings[0].output not in done]
-    made = chain.from_iterable(spread(work, rest, frame.rows >= apply.SHORT_COLUMN))
+    made = chain.from_iterable(parallel_map(work, rest, frame.rows >= apply.SHORT_COLUMN))
     names = (binding.output for unit in rest for binding in unit.bindings)
     return dict(zip(names, made, strict=True)), blocks
 

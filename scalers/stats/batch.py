@@ -14,7 +14,7 @@ from scalers.stats.ragged import Array
 from scalers.stats.summarise import summarise, summarise_with_moments
 from scalers.stats.summary import MOST_POINTS, Summary
 from scalers.stats.table import SUMMARY_POINTS, Feature, Statistics, Table, View, refuse_too_many
-from scalers.threads import spread
+from scalers.threads import parallel_map
 
 # For each view, its columns, and whether each needs a summary besides its moments.
 Wanted = Mapping[View, Mapping[str, bool]]
@@ -139,7 +139,7 @@ class Batch:
             together, rest = [at for at in rest if done[at]], [at for at in rest if not done[at]]
             exact = _exact_summaries([frame.to_series(chosen[at]) for at in together], self.rows)
             found.summaries.update(zip((found.features[at] for at in together), exact, strict=True))
-        for at, summary in zip(rest, spread(finish, rest, self.rows >= _WORTH_THREADS), strict=True):
+        for at, summary in zip(rest, parallel_map(finish, rest, self.rows >= _WORTH_THREADS), strict=True):
             if summary is not None:
                 found.summaries[found.features[at]] = summary
         if view.by:
@@ -166,7 +166,7 @@ def _exact_summaries(columns: list[pl.Series], rows: int) -> Iterator[Summary]:
 
     step = max(1, _SHORT_VALUES_AT_ONCE // rows)
     return chain.from_iterable(
-        spread(together, [columns[at : at + step] for at in range(0, len(columns), step)])
+        parallel_map(together, [columns[at : at + step] for at in range(0, len(columns), step)])
     )
 
 

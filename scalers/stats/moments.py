@@ -14,7 +14,7 @@ import polars as pl
 
 from scalers.stats.ragged import Array
 from scalers.stats.values import LONG_ROW, widened
-from scalers.threads import spread
+from scalers.threads import parallel_map
 
 FIELDS = ("count", "infinite", "min", "max", "mean", "residual", "std")
 COUNT, INFINITE, MIN, MAX, MEAN, RESIDUAL, STD = range(len(FIELDS))
@@ -54,7 +54,7 @@ def of_frame(frame: pl.DataFrame) -> tuple[Array, Array]:
     """
     row: Any
     if frame.height >= _LONG_COLUMN:  # one at a time, so that each is copied and measured in cache
-        row = list(spread(_of_long_column, frame.get_columns()))
+        row = list(parallel_map(_of_long_column, frame.get_columns()))
     else:
         frame = frame.rechunk()
         frame.columns = [str(position) for position in range(frame.width)]

@@ -12,7 +12,7 @@ from scalers.errors import LimitError
 from scalers.stats import groups, moments
 from scalers.stats.ragged import Array
 from scalers.stats.summary import Summary
-from scalers.threads import spread
+from scalers.threads import parallel_map
 
 T = TypeVar("T")
 
@@ -135,7 +135,7 @@ def _merge(view: View, parts: list[Table]) -> Table:
         ]
         return Summary.merge(placed, SUMMARY_POINTS // len(summarised))
 
-    summaries = dict(zip(summarised, spread(merge_summaries, summarised), strict=True))
+    summaries = dict(zip(summarised, parallel_map(merge_summaries, summarised), strict=True))
     return Table(keys, rows, features, merged, summaries)
 
 

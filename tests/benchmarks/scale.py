@@ -9,9 +9,10 @@ from tests.support.servers import SCALERS
 
 PLAN = """
 import sys, time
-from scalers.engine import measure, runner
-from scalers.engine.request import Request
-from scalers.engine.sources import Sources
+from scalers.pipelines.fit import measure
+from scalers.execution import runner
+from scalers.pipelines.fit.request import Request
+from scalers.pipelines.fit.sources import Sources
 from scalers import Standard
 started = time.perf_counter()
 request = Request.of([Standard()], False, None, None)

@@ -8,7 +8,7 @@ import pytest
 
 import scalers
 from scalers.dataset.store import redact
-from scalers.engine import rewrite
+from scalers.pipelines.transform import rewrite
 from tests.support.files import names, read_all, scale, write, write_days
 
 

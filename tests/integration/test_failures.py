@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import scalers
-from scalers.engine import plan
+from scalers.pipelines.fit import plan
 from tests.support.files import names, read, snapshot, write, write_days
 from tests.support.servers import SCALERS, dask_cluster, process, wait_until
 

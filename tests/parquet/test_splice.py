@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scalers
-from scalers.engine import rewrite
 from scalers.parquet import pages, shapes, thrift
 from scalers.parquet.chunk import Copied, originals
 from scalers.parquet.footer import parse_file
 from scalers.parquet.splice import Splicer
+from scalers.pipelines.transform import rewrite
 from tests.fuzz.footers import sample
 from tests.support import examples
 from tests.support.files import read, write

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from scalers.dataset.listing import DataFile
-from scalers.engine.request import ALL_COLUMNS, Stripe
+from scalers.pipelines.fit.request import ALL_COLUMNS, Stripe
 
 T = TypeVar("T")
 

@@ -11,9 +11,9 @@ from scalers.dataset import listing, publish
 from scalers.dataset.listing import DataFile, Listing
 from scalers.dataset.partitions import is_partition, keys_in, parent, partition_of
 from scalers.dataset.store import File, Store
-from scalers.engine.audit import Existing, Pair
-from scalers.engine.job import Job
 from scalers.errors import ConfigError, StorageError, abridge
+from scalers.pipelines.transform.audit import Existing, Pair
+from scalers.pipelines.transform.job import Job
 from scalers.threads import overlap
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
 from scalers.dataset.store import File
-from scalers.engine.cancel import Token
-from scalers.engine.job import Job
-from scalers.engine.stamp import Stamp, read_stamp
 from scalers.errors import DataError, StorageError
+from scalers.execution.cancel import Token
 from scalers.fitted.units import check_columns
+from scalers.pipelines.transform.job import Job
+from scalers.pipelines.transform.stamp import Stamp, read_stamp
 from scalers.threads import one_at_a_time, overlap
 
 

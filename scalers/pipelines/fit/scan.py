@@ -10,13 +10,13 @@ import polars as pl
 
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile, Part, read_columns
-from scalers.engine.cancel import Token
-from scalers.engine.gather import BATCH_ROWS, SORTED_ROWS, Gathered, gather
-from scalers.engine.plan import Share, batches
-from scalers.engine.request import ALL_COLUMNS, Layout, Request, Stripe
 from scalers.errors import DataError
+from scalers.execution.cancel import Token
 from scalers.parquet.footer import Group
 from scalers.parquet.thrift import unzigzag
+from scalers.pipelines.fit.gather import BATCH_ROWS, SORTED_ROWS, Gathered, gather
+from scalers.pipelines.fit.plan import Share, batches
+from scalers.pipelines.fit.request import ALL_COLUMNS, Layout, Request, Stripe
 from scalers.stats import groups
 from scalers.stats.ragged import Array
 from scalers.stats.table import fold

@@ -18,11 +18,11 @@ from dask.task_spec import Task, TaskRef
 
 from scalers.dataset.listing import DataFile
 from scalers.dataset.store import redact
-from scalers.engine import worker
-from scalers.engine.options import ClusterOptions
-from scalers.engine.progress import Progress, log
-from scalers.engine.runner import PATIENCE_SECONDS, Graph, Runner, Stage
 from scalers.errors import ClusterError, ScalersError, first_line
+from scalers.execution import worker
+from scalers.execution.options import ClusterOptions
+from scalers.execution.progress import Progress, log
+from scalers.execution.runner import PATIENCE_SECONDS, Graph, Runner, Stage
 from scalers.threads import cores
 
 RETRIES = 2

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import pandas as pd
 from dask.delayed import delayed
 
-from scalers.engine import memory
-from scalers.engine.gather import Gathered
-from scalers.engine.request import Layout, Request
 from scalers.fitted.frames import Frame
+from scalers.pipelines.fit import memory
+from scalers.pipelines.fit.gather import Gathered
+from scalers.pipelines.fit.request import Layout, Request
 from scalers.stats.table import fold
 from scalers.threads import busy
 

@@ -6,14 +6,9 @@ from typing import Any, Unpack
 
 from scalers.dataset.disk import open_store
 from scalers.dataset.store import PathLike, StorageOptions
-from scalers.engine import memory
-from scalers.engine.gather import Gathered
-from scalers.engine.options import ClusterArguments, ClusterOptions
-from scalers.engine.progress import Progress, report
-from scalers.engine.request import Request
-from scalers.engine.sources import Sources, is_paths, parse_where
-from scalers.engine.survey import Survey
 from scalers.errors import ConfigError, DataError
+from scalers.execution.options import ClusterArguments, ClusterOptions
+from scalers.execution.progress import Progress, report
 from scalers.fitted import artifact
 from scalers.fitted.assemble import assemble
 from scalers.fitted.frames import PLACE
@@ -23,6 +18,11 @@ from scalers.fitted.result import FitResult
 from scalers.fitted.scaler import FittedScaler
 from scalers.fitted.step_fit import distinct_features
 from scalers.methods import METHODS, Standard, Step
+from scalers.pipelines.fit import memory
+from scalers.pipelines.fit.gather import Gathered
+from scalers.pipelines.fit.request import Request
+from scalers.pipelines.fit.sources import Sources, is_paths, parse_where
+from scalers.pipelines.fit.survey import Survey
 from scalers.stats.table import RAW, missing
 
 
@@ -67,7 +67,7 @@ def fit(
     request = Request.of(steps, distributions, weight, parse_where(where))
     sources = None
     if is_paths(source):
-        from scalers.engine.measure import measure  # frames and arrays need no Dask
+        from scalers.pipelines.fit.measure import measure  # frames and arrays need no Dask
 
         sources = Sources.find(source, request.where, storage_options)
         if min_partitions and sources.partitions < min_partitions:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scalers.engine.gather import Gathered
-from scalers.engine.request import Request
 from scalers.errors import DataError
 from scalers.fitted import estimate, selection
 from scalers.fitted.notices import Notices
 from scalers.methods import Step
+from scalers.pipelines.fit.gather import Gathered
+from scalers.pipelines.fit.request import Request
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ import polars as pl
 import scalers
 from scalers.dataset.publish import publish_bytes
 from scalers.dataset.store import Changed, Store
-from scalers.engine.cancel import Token
-from scalers.engine.gather import Gathered
-from scalers.engine.plan import Share
-from scalers.engine.request import Layout, Request
-from scalers.engine.scan import scan
+from scalers.execution.cancel import Token
+from scalers.pipelines.fit.gather import Gathered
+from scalers.pipelines.fit.plan import Share
+from scalers.pipelines.fit.request import Layout, Request
+from scalers.pipelines.fit.scan import scan
 from scalers.stats.groups import NO_KEYS
 from scalers.stats.summary import Summary
 from scalers.stats.table import Feature, Table, View

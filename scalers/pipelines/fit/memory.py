@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from scalers.engine.gather import BATCH_ROWS, SORTED_ROWS, Gathered, Rows, gather
-from scalers.engine.request import Layout, Request
 from scalers.errors import DataError
 from scalers.fitted import arrays, frames, selection
 from scalers.fitted.frames import PLACE, Frame
 from scalers.methods.step import Need
+from scalers.pipelines.fit.gather import BATCH_ROWS, SORTED_ROWS, Gathered, Rows, gather
+from scalers.pipelines.fit.request import Layout, Request
 from scalers.stats import moments, values
 from scalers.stats.groups import NO_KEYS
 from scalers.stats.ragged import Array
 from scalers.stats.table import RAW, Feature, Table, fold
-from scalers.threads import spread
+from scalers.threads import parallel_map
 
 # Moments alone are quickest on a slice that stays in cache after it is transposed.
 _ARRAY_VALUES = 1 << 20
@@ -62,7 +62,7 @@ def gather_memory(data: Any, request: Request, names: Sequence[str] = (), client
     if isinstance(data, pl.LazyFrame):
         return _gather_lazy(data, request)
     if frames.is_instance(data, "dask.dataframe", "DataFrame"):
-        from scalers.engine.partitioned import gather_dask
+        from scalers.pipelines.fit.partitioned import gather_dask
 
         return gather_dask(data, request, client)
     frame = Frame.of(data)
@@ -83,7 +83,7 @@ def _needed(layout: Layout, request: Request) -> list[str]:
 
 def _gather(layout: Layout, slices: Sequence[Rows], request: Request) -> Gathered:
     # Sorting and grouping spread over the cores column by column, which takes less memory.
-    each = spread(
+    each = parallel_map(
         lambda rows: gather(rows, request, PLACE), slices, not request.summarises and not request.keys
     )
     return replace(fold(each, Gathered.merge, request.fan_in), layouts={layout: (PLACE, 1)})
@@ -112,7 +112,9 @@ def _gather_plain_array(matrix: Array, layout: Layout, request: Request) -> Gath
     # An even number of equal slices, so that two threads finish together.
     slices = 2 * -(-matrix.size // _PLAIN_VALUES) if matrix.size > _ARRAY_VALUES else 1
     step = -(-len(matrix) // slices)
-    parts = list(spread(moments.of_matrix, [matrix[at : at + step] for at in range(0, len(matrix), step)]))
+    parts = list(
+        parallel_map(moments.of_matrix, [matrix[at : at + step] for at in range(0, len(matrix), step)])
+    )
     if len(usable := [part for part in parts if part is not None]) < len(parts):
         return None
     merged = moments.combine(np.stack(usable, axis=1))[:, :, None]

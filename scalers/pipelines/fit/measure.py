@@ -7,21 +7,21 @@ from typing import Any
 
 from scalers.dataset.publish import clear_folder
 from scalers.dataset.store import Store
-from scalers.engine import plan
-from scalers.engine.cache import scan_cached
-from scalers.engine.cancel import Token
-from scalers.engine.gather import BATCH_ROWS, SORTED_ROWS, Gathered
-from scalers.engine.options import ClusterOptions
-from scalers.engine.plan import Share
-from scalers.engine.progress import Progress
-from scalers.engine.request import Request, Stripe
-from scalers.engine.runner import Runner, Stage, open_runner
-from scalers.engine.scan import scan, scan_footers
-from scalers.engine.sources import Sources
-from scalers.engine.survey import Survey
 from scalers.errors import DataError
+from scalers.execution.cancel import Token
+from scalers.execution.options import ClusterOptions
+from scalers.execution.progress import Progress
+from scalers.execution.runner import Runner, Stage, open_runner
 from scalers.fitted.notices import Notices
 from scalers.methods import Step
+from scalers.pipelines.fit import plan
+from scalers.pipelines.fit.cache import scan_cached
+from scalers.pipelines.fit.gather import BATCH_ROWS, SORTED_ROWS, Gathered
+from scalers.pipelines.fit.plan import Share
+from scalers.pipelines.fit.request import Request, Stripe
+from scalers.pipelines.fit.scan import scan, scan_footers
+from scalers.pipelines.fit.sources import Sources
+from scalers.pipelines.fit.survey import Survey
 
 _SORTED_BYTES_PER_COLUMN = 1 << 20
 _CHAIN = 16

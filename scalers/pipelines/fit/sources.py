@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from scalers.dataset import listing
 from scalers.dataset.listing import DataFile
 from scalers.dataset.store import PathLike, StorageOptions, Store
-from scalers.engine.scan import sample_contradictions
 from scalers.errors import ConfigError, DataError, abridge
+from scalers.pipelines.fit.scan import sample_contradictions
 
 if TYPE_CHECKING:
     from scalers.dataset.where import Where

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 import polars as pl
 
-from scalers.engine.request import ALL_COLUMNS, Layout, Request, Stripe
 from scalers.errors import DataError
 from scalers.fitted import selection
 from scalers.methods.step import Domain
+from scalers.pipelines.fit.request import ALL_COLUMNS, Layout, Request, Stripe
 from scalers.stats import table, values
 from scalers.stats.batch import Batch, Found
 from scalers.stats.ragged import Array

@@ -8,8 +8,8 @@ import pytest
 from dask.callbacks import Callback
 
 import scalers
-from scalers.engine import gather, measure, plan, scan
 from scalers.methods import METHODS
+from scalers.pipelines.fit import gather, measure, plan, scan
 from tests.support import examples
 from tests.support.files import write, write_days, write_parts
 from tests.support.servers import SCALERS

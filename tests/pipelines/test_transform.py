@@ -12,7 +12,7 @@ import pytest
 import scalers
 from scalers.dataset import publish
 from scalers.dataset.disk import open_store
-from scalers.engine import rewrite
+from scalers.pipelines.transform import rewrite
 from tests.support.files import names, read, read_all, snapshot, write, write_days
 from tests.support.servers import SCALERS
 

@@ -7,20 +7,20 @@ from scalers.dataset import listing
 from scalers.dataset.disk import open_store
 from scalers.dataset.partitions import partition_of
 from scalers.dataset.store import PathLike, StorageOptions
-from scalers.engine.audit import Audit, audit_files
-from scalers.engine.destination import Decision, Destination, Stale
-from scalers.engine.job import Job, Written
-from scalers.engine.options import ClusterArguments, ClusterOptions
-from scalers.engine.plan import batches
-from scalers.engine.progress import Progress, report
-from scalers.engine.rewrite import rewrite_files
-from scalers.engine.runner import Runner, Stage, open_runner
-from scalers.engine.sources import no_files, parse_where
 from scalers.errors import ClusterError, ConfigError, suggest
+from scalers.execution.options import ClusterArguments, ClusterOptions
+from scalers.execution.progress import Progress, report
+from scalers.execution.runner import Runner, Stage, open_runner
 from scalers.fitted import selection
 from scalers.fitted.notices import Notices
 from scalers.fitted.result import TransformResult
 from scalers.fitted.scaler import FittedScaler, resolve
+from scalers.pipelines.fit.plan import batches
+from scalers.pipelines.fit.sources import no_files, parse_where
+from scalers.pipelines.transform.audit import Audit, audit_files
+from scalers.pipelines.transform.destination import Decision, Destination, Stale
+from scalers.pipelines.transform.job import Job, Written
+from scalers.pipelines.transform.rewrite import rewrite_files
 
 _FOOTERS_PER_TASK = 256
 _TASK_BYTES = 16 << 20

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import scalers
-from scalers.engine import partitioned
+from scalers.pipelines.fit import partitioned
 
 
 @pytest.mark.parametrize("held", [0, 250, 10**6])

@@ -4,13 +4,9 @@ import time
 from typing import Any, Unpack
 
 from scalers.dataset.store import PathLike, StorageOptions
-from scalers.engine import memory
-from scalers.engine.options import ClusterArguments, ClusterOptions
-from scalers.engine.progress import Progress, report
-from scalers.engine.request import Pick, Request
-from scalers.engine.sources import Sources, is_paths, parse_where
-from scalers.engine.survey import Survey
 from scalers.errors import ConfigError, DataError
+from scalers.execution.options import ClusterArguments, ClusterOptions
+from scalers.execution.progress import Progress, report
 from scalers.fitted import drift
 from scalers.fitted.drift import CheckResult, Side, Thresholds
 from scalers.fitted.frames import PLACE
@@ -18,6 +14,10 @@ from scalers.fitted.notices import Notices
 from scalers.fitted.scaler import FittedScaler, resolve
 from scalers.fitted.step_fit import distinct_features
 from scalers.methods.step import Need
+from scalers.pipelines.fit import memory
+from scalers.pipelines.fit.request import Pick, Request
+from scalers.pipelines.fit.sources import Sources, is_paths, parse_where
+from scalers.pipelines.fit.survey import Survey
 from scalers.stats.moments import INFINITE
 from scalers.stats.table import RAW
 
@@ -71,7 +71,7 @@ def check(
 
     notices, sources = Notices(), None
     if is_paths(source):
-        from scalers.engine.measure import measure  # frames and arrays need no Dask
+        from scalers.pipelines.fit.measure import measure  # frames and arrays need no Dask
 
         sources = Sources.find(source, request.where, storage_options)
         sources, gathered = measure(sources, request, options, progress)

@@ -11,9 +11,9 @@ import dask.config
 import dask.threaded
 from dask.task_spec import DataNode, Task, TaskRef
 
-from scalers.engine.cancel import Token
-from scalers.engine.options import ClusterOptions, current_client
-from scalers.engine.progress import Progress
+from scalers.execution.cancel import Token
+from scalers.execution.options import ClusterOptions, current_client
+from scalers.execution.progress import Progress
 from scalers.stats.table import fold
 from scalers.threads import busy, cores
 
@@ -123,7 +123,7 @@ def open_runner(
         options.refuse_waiting()
         yield Runner(progress)
         return
-    from scalers.engine.cluster import connect  # `distributed` takes a second to import
+    from scalers.execution.cluster import connect  # `distributed` takes a second to import
 
     with connect(options, samples, progress) as runner:
         yield runner

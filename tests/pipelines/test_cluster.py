@@ -8,8 +8,9 @@ import pytest
 import trustme
 
 import scalers
-from scalers.engine import measure, plan, worker
-from scalers.engine.scan import scan
+from scalers.execution import worker
+from scalers.pipelines.fit import measure, plan
+from scalers.pipelines.fit.scan import scan
 from tests.support import servers
 from tests.support.cli import scalers as command
 from tests.support.files import read_all, scale, write_days

@@ -14,11 +14,8 @@ import polars as pl
 from scalers.dataset.listing import DataFile
 from scalers.dataset.publish import publish
 from scalers.dataset.reader import ParquetFile
-from scalers.engine import stamp
-from scalers.engine.cancel import Token
-from scalers.engine.job import Job, Written
-from scalers.engine.plan import batches
 from scalers.errors import DataError
+from scalers.execution.cancel import Token
 from scalers.fitted import apply
 from scalers.fitted.apply import Located
 from scalers.fitted.notices import Notices
@@ -33,8 +30,11 @@ from scalers.parquet.repage import Stored, repage
 from scalers.parquet.revision import Revision
 from scalers.parquet.schema import Schema
 from scalers.parquet.splice import Splicer
+from scalers.pipelines.fit.plan import batches
+from scalers.pipelines.transform import stamp
+from scalers.pipelines.transform.job import Job, Written
 from scalers.stats.ragged import Array
-from scalers.threads import core_held, one_at_a_time, spread
+from scalers.threads import core_held, one_at_a_time, parallel_map
 
 _STRETCH_BYTES = 8 << 20
 _SMALL_FILE_BYTES = 512 << 10
@@ -135,7 +135,7 @@ class _FileRewrite:
         states = list(map(_GroupState, footer.groups, originals(footer)))
         works = [self.plan[leaf] if isinstance(leaf, Change) else leaf for leaf in revision.leaves]
         stretches = [[(state, items) for items in _stretches(state.chunks, works)] for state in states]
-        made = spread(
+        made = parallel_map(
             self._make, list(chain.from_iterable(stretches)), self.file.file.size > _SPREAD_FILE_BYTES
         )
         with closing(made):

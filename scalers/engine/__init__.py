@@ -1,1 +1,0 @@
-"""The fit, transform and check jobs: task plan, Dask and the cache."""

@@ -1,0 +1,1 @@
+"""Where tasks run: the one Dask reduction, clusters, progress and cancelling."""

@@ -1,0 +1,1 @@
+"""The check job: new data against the training statistics."""

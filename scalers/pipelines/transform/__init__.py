@@ -1,0 +1,1 @@
+"""The transform job: a prepared copy of a dataset, file for file."""
