@@ -1,17 +1,15 @@
 """Thread pools that the whole process shares, so that concurrent tasks do not multiply threads."""
 
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
-
-import polars as pl
-
-from scalers.allocator import keep_freed_memory
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,18 +17,38 @@ R = TypeVar("R")
 REQUESTS_IN_FLIGHT = 32
 
 _COMPUTE = "scalers-compute"
+_CGROUPS = Path("/sys/fs/cgroup")
+_OWN_CGROUP = Path("/proc/self/cgroup")
 
 _busy: set[int] = set()
 _turn = threading.Lock()
 _this_thread = threading.local()
 
-keep_freed_memory()
-
 
 @cache
 def cores() -> int:
-    """How many threads may compute. It follows `POLARS_MAX_THREADS`, so one setting caps both."""
-    return pl.thread_pool_size()
+    """How many threads may compute. It follows `POLARS_MAX_THREADS`, so one setting caps both.
+
+    Asking Polars would start its thread pool, which does not survive a fork. Asking Dask would make a
+    service import it.
+    """
+    with suppress(KeyError, ValueError):
+        return max(1, int(os.environ["POLARS_MAX_THREADS"]))
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *_cgroup_limits()])
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """The CPU quotas of this process's container or service, in cores."""
+    places = [[_CGROUPS / "cpu/cpu.cfs_quota_us", _CGROUPS / "cpu/cpu.cfs_period_us"]]  # cgroups version 1
+    with suppress(OSError):
+        group = Path(_OWN_CGROUP.read_text().strip().rpartition(":/")[2])
+        places += [[_CGROUPS / folder / "cpu.max"] for folder in (group, *group.parents)]
+    for files in places:
+        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+            quota, period = [int(word) for file in files for word in file.read_text().split()]
+            if quota > 0:
+                yield math.ceil(quota / period)
 
 
 def parallel_map(

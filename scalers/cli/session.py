@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
+from scalers import tuning
 from scalers.errors import ConfigError, ScalersError
 
 FAILED, WRONG_CALL, DRIFT = 1, 2, 3
@@ -41,6 +42,9 @@ class _Notes(logging.Handler):
 
 def run(command: str, flags: dict[str, Any]) -> int:
     atexit.register(gc.freeze)  # else a tenth of a short command goes on collecting garbage as it exits
+    tuning.keep_freed_memory()
+    if "numpy" not in sys.modules:
+        os.environ.update(tuning.numpy_environment())
     received: list[int] = []
 
     def stop(number: int, _: FrameType | None) -> None:

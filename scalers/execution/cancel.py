@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+# How long a run that is stopping waits for its tasks, and for its cluster to close.
+PATIENCE_SECONDS = 5.0
+
 _changed = threading.Condition()
 _running: Counter[str] = Counter()
 _stopped: deque[str] = deque(maxlen=1000)
@@ -18,6 +21,8 @@ class Cancelled(Exception):
 
 @dataclass(frozen=True)
 class Token:
+    """Names one run of a stage. A task calls `check` between its steps, and so can be cancelled."""
+
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def check(self) -> None:

@@ -1,28 +1,28 @@
-"""What runs on a cluster before any task. It must load without Polars, so as to cap its threads."""
+"""What a client asks of a cluster's processes before any task. It loads without Polars."""
 
-import os
-import pickle
-import sys
+import asyncio
 from functools import cache
 from importlib.metadata import version
-from typing import Any
-
-from distributed import WorkerPlugin
+from typing import Any, NamedTuple
 
 import scalers
+from scalers import tuning
 from scalers.errors import ScalersError
+from scalers.execution.cancel import PATIENCE_SECONDS, Token
+from scalers.execution.tasks import Parcel, import_polars
 
 
-class Prepare(WorkerPlugin):
-    """Polars takes every core of the machine, however many workers share it, unless told not to."""
+class Inspection(NamedTuple):
+    """`problem` says what keeps a worker from reading the source, if anything does."""
 
-    name = "scalers-prepare"
-    idempotent = True
+    problem: str | None
+    threads: int
+    polars_threads: int
 
-    def setup(self, worker: Any) -> None:
-        if "polars" not in sys.modules:
-            os.environ.setdefault("POLARS_MAX_THREADS", str(worker.state.nthreads))
-            os.environ.setdefault("POLARS_THP", "1")  # huge pages, since it pages in anew for each job
+
+def dask_setup(worker: Any) -> None:
+    """Tune a worker that is started with `--preload scalers.execution.worker`."""
+    tuning.keep_freed_memory()
 
 
 @cache
@@ -30,15 +30,23 @@ def versions() -> dict[str, str]:
     return {"scalers": scalers.__version__, "polars": version("polars")}
 
 
-def inspect_files(pickled_files: bytes) -> tuple[str | None, int]:
-    """What keeps this worker from reading these files, if anything, and its Polars threads."""
-    from scalers.threads import cores
+def inspect(files: Parcel, dask_worker: Any) -> Inspection:
+    threads = dask_worker.state.nthreads
+    import_polars(threads)
+    import polars as pl
 
-    for file in pickle.loads(pickled_files):  # sent by this job's client, like any task
+    return Inspection(_find_problem(files), threads, pl.thread_pool_size())
+
+
+async def stop_tasks(token: Token) -> None:
+    await asyncio.to_thread(token.stop, PATIENCE_SECONDS)
+
+
+def _find_problem(files: Parcel) -> str | None:
+    for file in files.open():
         try:
-            found = file.store.stat(file.file.path)
+            if file.store.stat(file.file.path) is None:
+                return f"{file.name} does not exist there"
         except ScalersError as error:
-            return error.message, cores()
-        if found is None:
-            return f"{file.name} does not exist there", cores()
-    return None, cores()
+            return error.message
+    return None

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalers import allocator
 from scalers.errors import ConfigError, DataError, suggest
 from scalers.fitted import selection
 from scalers.fitted.step_fit import StepFit, Target
@@ -42,7 +41,7 @@ class Unit(NamedTuple):
         """A matrix for the results, in which each column, or each vector, lies in one piece."""
         dtype = np.result_type(*{binding.dtype for binding in self.bindings})
         width = self.bindings[0].target.width
-        return allocator.empty((rows, width or len(self.bindings)), dtype, "C" if width else "F")
+        return np.empty((rows, width or len(self.bindings)), dtype, "C" if width else "F")
 
 
 def bind(fits: Sequence[StepFit], inverse: bool, rename: Mapping[str, str] | None = None) -> list[Unit]:

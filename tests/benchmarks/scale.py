@@ -10,14 +10,14 @@ from tests.support.servers import SCALERS
 PLAN = """
 import sys, time
 from scalers.pipelines.fit import measure
-from scalers.execution import runner
+from scalers.execution import runner, stage as stages
 from scalers.pipelines.fit.request import Request
 from scalers.pipelines.fit.sources import Sources
 from scalers import Standard
 started = time.perf_counter()
 request = Request.of([Standard()], False, None, None)
 stage = measure.fit_stage(runner.Runner(None), Sources.find(sys.argv[1], None, None), request, None)
-runner.build_graph(stage, False)
+stages.build_graph(stage, shards=1, copy_shared=False)
 open(sys.argv[2], "w").write(str(time.perf_counter() - started))
 """
 

@@ -1,11 +1,11 @@
 """The check job: one pass over new data, compared with the training statistics."""
 
 import time
-from typing import Any, Unpack
+from typing import Any
 
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
-from scalers.execution.options import ClusterArguments, ClusterOptions
+from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
 from scalers.fitted import drift
 from scalers.fitted.drift import CheckResult, Side, Thresholds
@@ -13,6 +13,7 @@ from scalers.fitted.frames import PLACE
 from scalers.fitted.notices import Notices
 from scalers.fitted.scaler import FittedScaler, resolve
 from scalers.fitted.step_fit import distinct_features
+from scalers.keywords import checks_keywords
 from scalers.methods.step import Need
 from scalers.pipelines.fit import memory
 from scalers.pipelines.fit.request import Pick, Request
@@ -24,6 +25,7 @@ from scalers.stats.table import RAW
 _DEFAULTS = Thresholds()
 
 
+@checks_keywords
 def check(
     source: Any,
     artifact: FittedScaler | PathLike,
@@ -35,7 +37,12 @@ def check(
     max_distance: float = _DEFAULTS.max_distance,
     storage_options: StorageOptions = None,
     progress: Progress | None = None,
-    **cluster: Unpack[ClusterArguments],
+    client: Any = None,
+    scheduler: str | None = None,
+    scheduler_file: PathLike | None = None,
+    workers: int | None = None,
+    wait_workers: int | None = None,
+    wait_timeout: float | None = None,
 ) -> CheckResult:
     """Compare unscaled new data with the training statistics. Drift is a result, not an error.
 
@@ -56,7 +63,15 @@ def check(
         max_missing_change=max_missing_change,
         max_distance=max_distance,
     )
-    fitted, options = resolve(artifact, storage_options), ClusterOptions(**cluster)
+    options = ClusterOptions(
+        client=client,
+        scheduler=scheduler,
+        scheduler_file=scheduler_file,
+        workers=workers,
+        wait_workers=wait_workers,
+        wait_timeout=wait_timeout,
+    )
+    fitted = resolve(artifact, storage_options)
     if not (training := fitted.distribution()):
         raise ConfigError(
             "this scaler was fitted elsewhere, so it has no training statistics to compare with"
@@ -76,7 +91,7 @@ def check(
         sources = Sources.find(source, request.where, storage_options)
         sources, gathered = measure(sources, request, options, progress)
     else:
-        gathered = memory.gather_memory(source, request, fitted.columns, options.client)
+        gathered = memory.gather_memory(source, request, fitted.columns, options, progress)
     survey = Survey.of(gathered, sources.name if sources else PLACE)
     survey.require_filter(request)
     if RAW not in gathered.statistics:

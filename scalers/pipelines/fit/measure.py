@@ -9,9 +9,11 @@ from scalers.dataset.publish import clear_folder
 from scalers.dataset.store import Store
 from scalers.errors import DataError
 from scalers.execution.cancel import Token
+from scalers.execution.choose import open_runner
 from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress
-from scalers.execution.runner import Runner, Stage, open_runner
+from scalers.execution.runner import Runner
+from scalers.execution.stage import Stage
 from scalers.fitted.notices import Notices
 from scalers.methods import Step
 from scalers.pipelines.fit import plan
@@ -81,7 +83,7 @@ def fit_stage(
     count = 1 if sources.is_remote and runner.is_local else plan.count_stripes(shares, runner.threads)
     striped = [share._replace(stripe=Stripe(number, count)) for share in shares for number in range(count)]
     stage = _reading(scan, request, striped, request, 2 if sources.is_remote else 0)
-    return replace(stage, joined=count, join=Gathered.join)
+    return replace(stage, slices=count, join_slices=Gathered.join)
 
 
 def _reading(

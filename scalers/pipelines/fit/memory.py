@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from scalers.errors import DataError
+from scalers.execution.options import ClusterOptions
+from scalers.execution.progress import Progress
 from scalers.fitted import arrays, frames, selection
 from scalers.fitted.frames import PLACE, Frame
 from scalers.methods.step import Need
@@ -55,7 +57,13 @@ def is_array(data: Any) -> bool:
     return isinstance(data, np.ndarray | list | tuple)
 
 
-def gather_memory(data: Any, request: Request, names: Sequence[str] = (), client: Any = None) -> Gathered:
+def gather_memory(
+    data: Any,
+    request: Request,
+    names: Sequence[str] = (),
+    options: ClusterOptions | None = None,
+    progress: Progress | None = None,
+) -> Gathered:
     """`names` are those of an array's columns, if it has that many."""
     if is_array(data):
         return _gather_array(arrays.as_matrix(data), request, names)
@@ -64,7 +72,7 @@ def gather_memory(data: Any, request: Request, names: Sequence[str] = (), client
     if frames.is_instance(data, "dask.dataframe", "DataFrame"):
         from scalers.pipelines.fit.partitioned import gather_dask
 
-        return gather_dask(data, request, client)
+        return gather_dask(data, request, options or ClusterOptions(), progress)
     frame = Frame.of(data)
     layout = Layout(tuple(frame.types().items()), (), frame.index())
     columns, rows = frame.columns(_needed(layout, request)), range(frame.rows)

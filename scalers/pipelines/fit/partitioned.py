@@ -1,16 +1,21 @@
-"""The pass over a Dask DataFrame, whose partitions are measured on the frame's own scheduler."""
+"""The pass over a Dask DataFrame: one task for each partition."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import pandas as pd
-from dask.delayed import delayed
+from dask.dataframe.dispatch import make_meta
 
+from scalers.execution.cancel import Token
+from scalers.execution.choose import open_runner
+from scalers.execution.options import ClusterOptions
+from scalers.execution.progress import Progress
+from scalers.execution.stage import Stage
 from scalers.fitted.frames import Frame
 from scalers.pipelines.fit import memory
 from scalers.pipelines.fit.gather import Gathered
 from scalers.pipelines.fit.request import Layout, Request
-from scalers.stats.table import fold
 from scalers.threads import busy
 
 # Up to about this many values, rows are smaller than their summaries, and quicker to sort than
@@ -21,13 +26,16 @@ _HELD_VALUES = 1 << 23
 _Part: TypeAlias = Gathered | list[Any]
 
 
-def gather_dask(data: Any, request: Request, client: Any) -> Gathered:
-    memory.require_controls(Layout(tuple(Frame.of(data._meta).types().items())), request)
-    sealed = delayed(lambda: request)()
-    leaves = (delayed(_hold)([partition], sealed) for partition in data.to_delayed())
-    root = fold(leaves, lambda parts: delayed(_merge)(list(parts), sealed), request.fan_in)
-    gathered: Gathered = delayed(_measure)(root, sealed).compute(scheduler=client)
-    return gathered
+def gather_dask(data: Any, request: Request, options: ClusterOptions, progress: Progress | None) -> Gathered:
+    memory.require_controls(Layout(tuple(Frame.of(make_meta(data)).types().items())), request)
+    merge = partial(_merge, request=request)
+    stage = Stage("reading", _read_partition, request, data.to_delayed(), merge, request.fan_in)
+    with open_runner(options, [], progress, frame=data) as runner:
+        return _measure(runner.run(stage), request)
+
+
+def _read_partition(request: Request, partition: Any, token: Token) -> _Part:
+    return _hold([partition], request)
 
 
 def _hold(partitions: list[Any], request: Request) -> _Part:

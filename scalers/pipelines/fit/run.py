@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any
 
 from scalers.dataset.disk import open_store
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
-from scalers.execution.options import ClusterArguments, ClusterOptions
+from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
 from scalers.fitted import artifact
 from scalers.fitted.assemble import assemble
@@ -17,6 +17,7 @@ from scalers.fitted.record import Training, digest_files
 from scalers.fitted.result import FitResult
 from scalers.fitted.scaler import FittedScaler
 from scalers.fitted.step_fit import distinct_features
+from scalers.keywords import checks_keywords
 from scalers.methods import METHODS, Standard, Step
 from scalers.pipelines.fit import memory
 from scalers.pipelines.fit.gather import Gathered
@@ -26,6 +27,7 @@ from scalers.pipelines.fit.survey import Survey
 from scalers.stats.table import RAW, missing
 
 
+@checks_keywords
 def fit(
     source: Any,
     steps: Step | Sequence[Step] | None = None,
@@ -39,7 +41,12 @@ def fit(
     overwrite: bool = False,
     storage_options: StorageOptions = None,
     progress: Progress | None = None,
-    **cluster: Unpack[ClusterArguments],
+    client: Any = None,
+    scheduler: str | None = None,
+    scheduler_file: PathLike | None = None,
+    workers: int | None = None,
+    wait_workers: int | None = None,
+    wait_timeout: float | None = None,
 ) -> FittedScaler:
     """Fit every step in one pass. Null, NaN and inf are left out of the statistics.
 
@@ -56,14 +63,27 @@ def fit(
         overwrite: let it replace a different artifact.
         storage_options: fsspec's options, or a table of them for each protocol.
         progress: called with a stage's name, its finished tasks and all its tasks.
-        cluster: `client`, `scheduler`, `scheduler_file`, `workers`, `wait_workers`, `wait_timeout`.
+        client: run on the cluster of this Dask client.
+        scheduler: run on the cluster at this address.
+        scheduler_file: run on the cluster whose scheduler wrote this file.
+        workers: run on this many local processes.
+        wait_workers: start once the cluster has this many workers; by default, one.
+        wait_timeout: fail after waiting this many seconds for the cluster; by default, 120.
 
     >>> import polars as pl, scalers
     >>> scalers.fit(pl.DataFrame({"price": [10, 14]})).parameters["center", "scale"].row(0)
     (12.0, 2.0)
     """
     started = time.perf_counter()
-    steps, options = as_steps(steps), ClusterOptions(**cluster)
+    steps = as_steps(steps)
+    options = ClusterOptions(
+        client=client,
+        scheduler=scheduler,
+        scheduler_file=scheduler_file,
+        workers=workers,
+        wait_workers=wait_workers,
+        wait_timeout=wait_timeout,
+    )
     request = Request.of(steps, distributions, weight, parse_where(where))
     sources = None
     if is_paths(source):
@@ -86,7 +106,7 @@ def fit(
     elif cache is not None or min_partitions:
         raise ConfigError("cache and min_partitions apply to files, not to a frame")
     else:
-        gathered = memory.gather_memory(source, request, client=options.client)
+        gathered = memory.gather_memory(source, request, options=options, progress=progress)
 
     notices, survey = Notices(), Survey.of(gathered, sources.name if sources else PLACE)
     chosen = survey.choose(steps, request, notices)

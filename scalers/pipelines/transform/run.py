@@ -1,20 +1,23 @@
 """The transform job."""
 
 import time
-from typing import Unpack
+from typing import Any
 
 from scalers.dataset import listing
 from scalers.dataset.disk import open_store
 from scalers.dataset.partitions import partition_of
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ClusterError, ConfigError, suggest
-from scalers.execution.options import ClusterArguments, ClusterOptions
+from scalers.execution.choose import open_runner
+from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
-from scalers.execution.runner import Runner, Stage, open_runner
+from scalers.execution.runner import Runner
+from scalers.execution.stage import Stage
 from scalers.fitted import selection
 from scalers.fitted.notices import Notices
 from scalers.fitted.result import TransformResult
 from scalers.fitted.scaler import FittedScaler, resolve
+from scalers.keywords import checks_keywords
 from scalers.pipelines.fit.plan import batches
 from scalers.pipelines.fit.sources import no_files, parse_where
 from scalers.pipelines.transform.audit import Audit, audit_files
@@ -27,6 +30,7 @@ _TASK_BYTES = 16 << 20
 _TASK_FILES = 16
 
 
+@checks_keywords
 def transform(
     source: PathLike,
     output: PathLike,
@@ -38,7 +42,12 @@ def transform(
     stale: Stale = None,
     storage_options: StorageOptions = None,
     progress: Progress | None = None,
-    **cluster: Unpack[ClusterArguments],
+    client: Any = None,
+    scheduler: str | None = None,
+    scheduler_file: PathLike | None = None,
+    workers: int | None = None,
+    wait_workers: int | None = None,
+    wait_timeout: float | None = None,
 ) -> TransformResult:
     """Write a scaled copy of `source` with the same folders, files, rows and row groups.
 
@@ -58,7 +67,15 @@ def transform(
     started = time.perf_counter()
     if stale not in (None, "remove", "keep"):
         raise ConfigError(f"stale cannot be {stale!r}", suggest(str(stale), ["remove", "keep"]))
-    options, condition = ClusterOptions(**cluster), parse_where(where)
+    options = ClusterOptions(
+        client=client,
+        scheduler=scheduler,
+        scheduler_file=scheduler_file,
+        workers=workers,
+        wait_workers=wait_workers,
+        wait_timeout=wait_timeout,
+    )
+    condition = parse_where(where)
     store, dest = open_store(source, storage_options), open_store(output, storage_options)
     fitted = resolve(artifact, storage_options)
     sources = listing.list_source(store, condition)

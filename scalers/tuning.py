@@ -1,0 +1,56 @@
+"""Settings for the processes that scalers owns: the command line, and the workers that it starts.
+
+They hold for a whole process, so the library never applies them to its host.
+"""
+
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_CPU_INFO = Path("/proc/cpuinfo")
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing freed arrays back at once: paging one in costs more than its arithmetic.
+
+    These are the limits that glibc grows to by itself (see mallopt(3)). It starts far below them, and
+    stays there under the `MALLOC_TRIM_THRESHOLD_` that Dask gives its workers.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def numpy_environment() -> dict[str, str]:
+    """Variables to set before NumPy is imported. On AMD Zen 4, its AVX-512 sort is five times too slow."""
+    chosen_by_user = "NPY_DISABLE_CPU_FEATURES" in os.environ or "NPY_ENABLE_CPU_FEATURES" in os.environ
+    if chosen_by_user or not _is_zen_4():
+        return {}
+    from importlib.metadata import version  # slow to import, and needed on this CPU alone
+
+    major, minor = version("numpy").split(".")[:2]
+    if (int(major), int(minor)) < (2, 4):  # the features had other names
+        return {"NPY_DISABLE_CPU_FEATURES": "AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL AVX512_ICL"}
+    return {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
+
+
+def _is_zen_4() -> bool:
+    """Zen 3 is of family 25 too, but has no AVX-512."""
+    fields = {}
+    try:
+        with _CPU_INFO.open() as lines:
+            for line in lines:
+                name, colon, value = line.partition(":")
+                if not colon:  # the end of the first processor
+                    break
+                fields[name.strip()] = value.strip()
+    except OSError:
+        return False
+    return (
+        fields.get("vendor_id") == "AuthenticAMD"
+        and fields.get("cpu family") == "25"
+        and "avx512f" in fields.get("flags", "").split()
+    )
