@@ -67,6 +67,7 @@ class ParquetFile:
     def suits_polars(self) -> bool:
         """Polars takes only UTF-8 paths, and believes the footer's total of rows."""
         readable = self.store.is_local and as_text(self.file.path) == self.file.path
+        readable = readable and all(map(decode.polars_knows_zone, self.footer.schema.zones))
         return readable and not (self.footer.miscounts_rows or self.footer.understates_sizes)
 
     def read(self, ranges: Sequence[Span]) -> list[bytes]:

@@ -10,6 +10,8 @@ import pyarrow as pa
 from scalers.fitted import selection
 from scalers.fitted.frames import Block, Frame, Scaled, as_series, by_name
 from scalers.parquet import annotations
+from scalers.parquet.annotations import pandas
+from scalers.parquet.changes import Change, Edit
 from scalers.stats.ragged import Array
 
 # The names of the plain numeric types, by Arrow's id.
@@ -51,20 +53,16 @@ class ArrowFrame(Frame):
             arrays[name] = series.to_arrow()
             if pa.types.is_list(fields[sources[name]].type):
                 arrays[name] = arrays[name].cast(pa.list_(arrays[name].type.value_type))
-            kind = selection.type_name(series.dtype)
-            changes.append(
-                annotations.Change(
-                    sources[name], name, selection.element_of(kind), True, selection.is_vector(kind)
-                )
-            )
+            changes.append(Change(name, series.dtype, source=sources[name]))
         fields |= {name: pa.field(name, arrays[name].type) for name in sources}
         schema = pa.schema(
-            fields.values(), annotations.rewrite(self.data.schema.metadata or {}, changes) or None
+            fields.values(),
+            annotations.rewrite(self.data.schema.metadata or {}, Edit(tuple(changes))) or None,
         )
         return type(self.data).from_arrays(list(arrays.values()), schema=schema)
 
     def index(self) -> frozenset[str]:
-        return annotations.pandas_index((self.data.schema.metadata or {}).get(annotations.PANDAS))
+        return pandas.index_columns((self.data.schema.metadata or {}).get(pandas.KEY))
 
     def _type(self, field: Any) -> str:
         try:

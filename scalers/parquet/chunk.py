@@ -1,6 +1,5 @@
 """Column chunks: where they lie in a source file, and what is written for them in another."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,10 +10,18 @@ import numpy as np
 
 from scalers.parquet import thrift
 from scalers.parquet.footer import Footer
-from scalers.parquet.format import MAGIC, BloomFilterHeader, ColumnChunk, ColumnMetaData, OffsetIndex
+from scalers.parquet.format import (
+    MAGIC,
+    BloomFilterHeader,
+    ColumnChunk,
+    ColumnMetaData,
+    OffsetIndex,
+    PageLocation,
+    Statistics,
+)
 from scalers.parquet.pages import Buffer, read_pages
-from scalers.parquet.shapes import NULL_COUNT, PAGE_OFFSET, Entry
-from scalers.parquet.thrift import Damaged, Struct, get_int, unzigzag, zigzag
+from scalers.parquet.shapes import PAGE_OFFSET, Entry
+from scalers.parquet.thrift import Damaged, Field, Struct, get_int, unzigzag, zigzag
 from scalers.stats.ragged import Array
 
 # A start and a size in a file.
@@ -24,6 +31,7 @@ ReadRanges = Callable[[Sequence[Span]], list[bytes]]
 LARGEST_DICTIONARY_HEADER = 100
 
 _LARGEST_BLOOM_HEADER = 64
+_NO_OFFSET = thrift.i64(0)
 _PAGE_OFFSETS = (
     ColumnMetaData.DATA_PAGE_OFFSET,
     ColumnMetaData.INDEX_PAGE_OFFSET,
@@ -66,46 +74,39 @@ class Extents(NamedTuple):
         return Extents(values, starts, sizes)
 
 
-class Original(NamedTuple):
-    """A chunk of a source file: its ColumnChunk, also as matched by `shapes.CHUNK`, and its extent."""
+class SourceChunk(NamedTuple):
+    """A chunk of a source file. `written` is its ColumnChunk, and `values` counts nulls too."""
 
     written: bytes
-    details: re.Match[bytes]
     values: int
     start: int
     size: int
+    raw_size: int
+    codec: int
+    nulls: int | None
+    offset_index: Span | None
 
     @property
     def span(self) -> Span:
         return self.start, self.size
 
     @property
-    def codec(self) -> int:
-        return unzigzag(self.details["codec"])
-
-    @property
-    def raw_size(self) -> int:
-        return unzigzag(self.details["raw_size"])
-
-    @property
     def is_indexed(self) -> bool:
-        return bool(self.details["offset_index"])
-
-    @property
-    def nulls(self) -> int | None:
-        found = NULL_COUNT.match(self.details["statistics"] or b"")
-        return unzigzag(found[1]) if found else None
+        return self.offset_index is not None
 
 
-def originals(footer: Footer) -> list[list[Original]]:
+def source_chunks(footer: Footer) -> list[list[SourceChunk]]:
     """The chunks of each row group."""
     entries = [entry for group in footer.groups for entry in group.chunks]
     extents = (each.tolist() for each in Extents.of(entries, footer.data_end))
-    chunks = map(Original, (entry.written for entry in entries), map(Entry.details, entries), *extents)
+    chunks = (
+        SourceChunk(entry.written, values, start, size, *entry.details())
+        for entry, values, start, size in zip(entries, *extents, strict=True)
+    )
     return [list(islice(chunks, len(group.chunks))) for group in footer.groups]
 
 
-def fetch(footer: Footer, chunks: Sequence[Original], read: ReadRanges) -> list[bytes]:
+def fetch(footer: Footer, chunks: Sequence[SourceChunk], read: ReadRanges) -> list[bytes]:
     """The bytes of each chunk."""
     if not footer.understates_sizes:
         return read([(chunk.start, chunk.size) for chunk in chunks])
@@ -133,10 +134,10 @@ class Chunk(Protocol):
         """Its ColumnChunk, now that it starts at `position` and its side data lies at `sides`."""
 
 
-class Copied:
+class CopiedChunk:
     """A chunk that keeps its bytes, and all its metadata but the offsets."""
 
-    def __init__(self, source: Original, data: Iterable[Buffer], size: int, read: ReadRanges) -> None:
+    def __init__(self, source: SourceChunk, data: Iterable[Buffer], size: int, read: ReadRanges) -> None:
         self.data, self.size, self.raw_size, self._start = data, size, source.raw_size, source.start
         self._meta: Struct = {}
 
@@ -183,71 +184,78 @@ class Copied:
         for number in _PAGE_OFFSETS:
             if (offset := get_int(meta, number, 0)) > 0:
                 meta[number] = thrift.i64(position + (offset - self._start if self.size else 0))
-        moved = {ColumnChunk.FILE_OFFSET: thrift.i64(0), ColumnChunk.META_DATA: thrift.struct(meta)}
+        moved = {ColumnChunk.FILE_OFFSET: _NO_OFFSET, ColumnChunk.META_DATA: thrift.struct(meta)}
         return thrift.write_struct(self._fields | moved)
 
     def _holder(self, side: Side) -> Struct:
         return self._meta if side == BLOOM_FILTER else self._fields
 
 
-@dataclass(slots=True)
-class Made:
-    """A new chunk of floats. Its metadata has one fixed shape, so it is formatted and not built.
+class PageSpan(NamedTuple):
+    """Where a data page lies in its chunk, and the number of its first row."""
 
-    `pages` has each data page's offset in the chunk, size and first row. Whatever comes before the
-    first is a dictionary page. `like` gives the encodings and the count of values.
+    start: int
+    size: int
+    first_row: int
+
+
+@dataclass(slots=True, kw_only=True)
+class EncodedChunk:
+    """A new chunk. `metadata` is its ColumnMetaData, whose sizes and offsets are filled in later.
+
+    Whatever comes before `first_data_page` is a dictionary page. With a `page_index` it gets an OffsetIndex.
     """
 
     data: Iterable[Buffer]
     size: int
     raw_size: int
-    pages: Sequence[tuple[int, int, int]]
-    indexed: bool
-    like: re.Match[bytes]
-    physical: int
-    path: bytes
-    codec: int
-    statistics: bytes
+    metadata: Struct
+    first_data_page: int
+    page_index: Sequence[PageSpan] | None
 
     @property
     def sides(self) -> Mapping[Side, None]:
-        return {OFFSET_INDEX: None} if self.indexed else {}
+        return {} if self.page_index is None else {OFFSET_INDEX: None}
 
     def offset_index(self, old: bytes, position: int) -> bytes:
         locations = [
-            b"\x16%b\x15%b\x16%b\0" % (zigzag(position + at), zigzag(size), zigzag(row))
-            for at, size, row in self.pages
+            {
+                PageLocation.OFFSET: thrift.i64(position + page.start),
+                PageLocation.SIZE: thrift.i32(page.size),
+                PageLocation.FIRST_ROW: thrift.i64(page.first_row),
+            }
+            for page in self.page_index or ()
         ]
-        return thrift.write_struct({OffsetIndex.PAGE_LOCATIONS: thrift.listing(thrift.STRUCT, locations)})
+        return thrift.write_struct({OffsetIndex.PAGE_LOCATIONS: thrift.structs(locations)})
 
     def entry(self, position: int, sides: Mapping[Side, Span]) -> bytes:
-        # The layout is the one that `shapes.CHUNK` spells out.
-        encodings, values, page_counts = self.like.group("encodings", "values", "page_counts")
-        first = self.pages[0][0] if self.pages else 0
-        return b"\x26\0\x1c\x15%b\x19%b\x19%b\x15%b\x16%b\x16%b\x16%b\x26%b%b%b%b\0%b\0" % (
-            *(zigzag(self.physical), encodings, self.path, zigzag(self.codec), values),
-            *(zigzag(self.raw_size), zigzag(self.size), zigzag(position + first)),
-            b"\x26%b\x1c" % zigzag(position) if first else b"\x3c",
-            self.statistics,
-            b"\x19" + page_counts if page_counts else b"",
-            b"\x16%b\x15%b" % tuple(map(zigzag, sides[OFFSET_INDEX])) if sides else b"",
-        )
+        metadata = self.metadata
+        metadata[ColumnMetaData.UNCOMPRESSED_SIZE] = thrift.i64(self.raw_size)
+        metadata[ColumnMetaData.COMPRESSED_SIZE] = thrift.i64(self.size)
+        metadata[ColumnMetaData.DATA_PAGE_OFFSET] = thrift.i64(position + self.first_data_page)
+        if self.first_data_page:
+            metadata[ColumnMetaData.DICTIONARY_PAGE_OFFSET] = thrift.i64(position)
+        fields = {ColumnChunk.FILE_OFFSET: _NO_OFFSET, ColumnChunk.META_DATA: thrift.struct(metadata)}
+        for side, (start, size) in sides.items():
+            fields |= {side.offset: thrift.i64(start), side.length: thrift.i32(size)}
+        return thrift.write_struct(fields)
 
 
-def statistics(low: np.floating, high: np.floating, nulls: int | None, exact: bool) -> bytes:
-    """A float chunk's Statistics. With NaN there are no bounds, or Spark's filters would lose rows."""
-    counted = nulls is not None and nulls >= 0
-    # Fields 3 (nulls), 5 and 6 (max and min), 7 and 8 (whether those are exact), as encoded.
-    encoded = b"\x36" + zigzag(nulls or 0) if counted else b""
-    if low <= high:
-        # The format wants a zero bound written as -0 below and +0 above.
-        ends = (high.itemsize, (high or abs(high)).tobytes(), low.itemsize, (low or -abs(low)).tobytes())
-        encoded += (
-            (b"\x28" if counted else b"\x58")
-            + b"%c%b\x18%c%b" % ends
-            + (b"\x11\x11" if exact else b"\x12\x12")
-        )
-    return encoded + b"\0"
+def statistics(values: Array, nulls: int | None, exact: bool) -> Field:
+    """The Statistics of a chunk that holds these numbers, as it stores them.
+
+    With NaN there are no bounds, or Spark's filters would lose rows.
+    """
+    fields: Struct = {} if nulls is None or nulls < 0 else {Statistics.NULL_COUNT: thrift.i64(nulls)}
+    if len(values):
+        low, high = values[values.argmin()], values[values.argmax()]  # quicker than `min` on a few values
+        if values.dtype.kind == "f":  # the format wants a zero bound written as -0 below and +0 above
+            low, high = low or -abs(low), high or abs(high)
+        if low <= high:
+            fields[Statistics.MAX_VALUE] = thrift.binary(high.tobytes())
+            fields[Statistics.MIN_VALUE] = thrift.binary(low.tobytes())
+            fields[Statistics.IS_MAX_EXACT] = fields[Statistics.IS_MIN_EXACT] = thrift.boolean(exact)
+    return thrift.struct(fields)
 
 
 def _bloom_size(read: ReadRanges, start: int) -> int:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from scalers.errors import first_line
 from scalers.parquet.schema import Column
@@ -12,6 +14,21 @@ from scalers.parquet.thrift import Damaged
 
 _WIDEST_POLARS_DECIMAL = 38
 _WIDE_INTEGERS = {"int128": pl.Int128, "uint128": pl.UInt128}
+
+
+def is_lossless(column: Column) -> bool:
+    """Whether its values, once decoded, can be written again as they were."""
+    return column.type not in _WIDE_INTEGERS and column.decimal[0] <= _WIDEST_POLARS_DECIMAL
+
+
+@lru_cache(maxsize=64)
+def polars_knows_zone(zone: str) -> bool:
+    """It knows names and whole hours, and panics on a file whose Arrow schema has any other zone."""
+    try:
+        pl.Series(dtype=pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)
+    except pl.exceptions.PolarsError:
+        return False
+    return True
 
 
 def scan(source: list[str] | bytes) -> pl.LazyFrame:
@@ -29,8 +46,6 @@ def by_polars(query: pl.LazyFrame, rows: int, columns: Sequence[Column]) -> pl.D
 
 def by_arrow(file: bytes, rows: int, columns: Sequence[Column]) -> pl.DataFrame:
     """Unlike Polars, it verifies checksums, and works around the faults of old writers."""
-    import pyarrow.parquet as pq  # slow to import, and most files never need it
-
     try:
         table = pq.ParquetFile(
             pa.BufferReader(file),
@@ -54,9 +69,27 @@ def by_arrow(file: bytes, rows: int, columns: Sequence[Column]) -> pl.DataFrame:
 def _finished(frame: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
     """Columns are named by position, since Polars reads some names as patterns."""
     frame.columns = [str(position) for position in range(len(columns))]
-    for position, column in enumerate(columns):
-        # Only the Arrow schema, which an excerpt lacks, says that these bytes are numbers.
-        if column.type in _WIDE_INTEGERS and (stored := frame.to_series(position)).dtype == pl.Binary:
-            numbers = stored.bin.reinterpret(dtype=_WIDE_INTEGERS[column.type], endianness="little")
-            frame.replace_column(position, numbers)
+    for position, (column, dtype) in enumerate(zip(columns, frame.dtypes, strict=True)):
+        if not (dtype.is_numeric() and column.unit is None):
+            frame.replace_column(position, _with_meaning(frame.to_series(position), column))
     return frame
+
+
+def _with_meaning(values: pl.Series, column: Column) -> pl.Series:
+    """One type for a column, whether or not its decoder saw the Arrow schema, which an excerpt lacks."""
+    if isinstance(values.dtype, pl.BaseExtension):
+        values = values.ext.storage()
+    if column.type in _WIDE_INTEGERS and values.dtype == pl.Binary:
+        return values.bin.reinterpret(dtype=_WIDE_INTEGERS[column.type], endianness="little")
+    if column.unit and values.dtype == pl.Int64:
+        return pl.Series(values.name, values.to_arrow().view(pa.duration(column.unit)))
+    if column.type == "string" and values.dtype != pl.String:
+        try:
+            return values.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            raise Damaged(f"column {column.name!r} holds text that is not UTF-8") from None
+    if column.type == "date":
+        return values.cast(pl.Date)
+    if column.zone and isinstance(values.dtype, pl.Datetime) and polars_knows_zone(column.zone):
+        return values.dt.convert_time_zone(column.zone)
+    return values

@@ -2,6 +2,9 @@
 
 MAGIC = b"PAR1"
 ENCRYPTED_MAGIC = b"PARE"
+# The field that any struct may have for a vendor's own bytes. An early text of the format left its id
+# out of zigzag form, which reads as the second number.
+EXTENSION_FIELDS = (32767, -16384)
 
 
 class FileMetaData:
@@ -38,7 +41,7 @@ class ColumnMetaData:
 
 
 class Statistics:
-    NULL_COUNT = 3
+    NULL_COUNT, DISTINCT_COUNT, MAX_VALUE, MIN_VALUE, IS_MAX_EXACT, IS_MIN_EXACT = range(3, 9)
 
 
 class OffsetIndex:
@@ -65,9 +68,6 @@ class Type:
     BOOLEAN, INT32, INT64, INT96, FLOAT, DOUBLE, BYTE_ARRAY, FIXED_LEN_BYTE_ARRAY = range(8)
 
 
-FLOAT_TYPES = {"float32": Type.FLOAT, "float64": Type.DOUBLE}
-
-
 class Repetition:
     REQUIRED, OPTIONAL, REPEATED = range(3)
 
@@ -81,9 +81,11 @@ class Codec:
 
 
 class ConvertedType:
-    UTF8, LIST, DECIMAL, DATE = 0, 3, 5, 6
+    UTF8, LIST, ENUM, DECIMAL, DATE = 0, 3, 4, 5, 6
+    TIMES, TIMESTAMPS = (7, 8), (9, 10)  # in milliseconds, then microseconds
     INTEGERS = range(11, 19)  # UINT_8 to UINT_64, then INT_8 to INT_64
 
 
 class LogicalType:
-    STRING, LIST, DECIMAL, DATE, TIMESTAMP, INTEGER, NULL, FLOAT16 = 1, 3, 5, 6, 8, 10, 11, 15
+    STRING, MAP, LIST, ENUM, DECIMAL, DATE, TIME, TIMESTAMP = range(1, 9)
+    INTEGER, NULL, JSON, BSON, UUID, FLOAT16, VARIANT = range(10, 17)

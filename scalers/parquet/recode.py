@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from scalers.errors import DataError
 from scalers.parquet import thrift
-from scalers.parquet.annotations import Change
-from scalers.parquet.chunk import Made, Original, originals, statistics
+from scalers.parquet.chunk import EncodedChunk, PageSpan, SourceChunk, source_chunks, statistics
 from scalers.parquet.footer import parse_file
-from scalers.parquet.format import FLOAT_TYPES, Codec, OffsetIndex, PageLocation
+from scalers.parquet.format import Codec, ColumnChunk, ColumnMetaData, OffsetIndex, PageLocation
+from scalers.parquet.new_column import NewColumn
 from scalers.parquet.pages import CODECS, LEVELS, compressor
-from scalers.parquet.thrift import get_int, unzigzag
+from scalers.parquet.thrift import Field, get_int
+from scalers.stats.ragged import Array
 
 MOST_ROWS_RECODED = 64 << 20  # PyArrow splits a longer row group
 
@@ -22,96 +24,118 @@ _SAMPLED_VALUES = 1 << 14
 _WORTH_COMPRESSING = 0.95
 
 
-class Rewritten(NamedTuple):
-    """A new column, and the chunk that it stands in for."""
+class ColumnValues(NamedTuple):
+    """A new column's values in one row group.
 
-    change: Change
+    It takes its codec from the chunk `like`, and has a page index if that has one. For a column with
+    no source in the file, any chunk of the row group serves.
+    """
+
+    column: NewColumn
     values: pl.Series
-    source: Original
+    like: SourceChunk
 
 
-def encode(columns: Sequence[Rewritten], checksummed: bool) -> list[Made]:
-    """One chunk for each column, in its source's codec unless compressing gains nothing."""
-    import pyarrow.parquet as pq
+class _Prepared(NamedTuple):
+    """`bounds` is None where PyArrow's own statistics serve, which is for all but floats."""
 
+    array: pa.Array
+    codec: int
+    bounds: Field | None
+
+
+def encode(columns: Sequence[ColumnValues], checksummed: bool) -> list[EncodedChunk]:
+    """One chunk for each column."""
     rows = len(columns[0].values)
     if rows > MOST_ROWS_RECODED:
         raise DataError(
             f"a row group has over {MOST_ROWS_RECODED:,} rows, the most that can be recoded",
             "rewrite the file with smaller row groups",
         )
+    prepared = [_prepare(column) for column in columns]
     # PyArrow looks settings up by dotted path, so columns go by number and get their names later.
-    fields, arrays, codecs, bounds = [], [], {}, []
-    for number, (change, values, source) in enumerate(columns):
-        flat = values.alias("").drop_nulls().explode() if change.vector else values.alias("")
-        present = flat.drop_nulls().to_numpy()
-        low, high = (present.min(), present.max()) if len(present) else [present.dtype.type("nan")] * 2
-        bounds.append(
-            statistics(low, high, flat.null_count() + change.vector * values.null_count(), exact=True)
-        )
-        arrays.append(values.to_arrow())
-        fields.append(pa.field(str(number), arrays[-1].type, change.optional))
-        codecs[f"{number}.list.element" if change.vector else str(number)] = _codec(source, present)
+    fields, by_path = [], {}
+    for number, ((column, _, _), each) in enumerate(zip(columns, prepared, strict=True)):
+        fields.append(pa.field(str(number), column.type, column.change.optional))
+        by_path[f"{number}.list.element" if column.change.is_vector else str(number)] = each
+    not_floats = [path for path, each in by_path.items() if each.bounds is None]
     sink = pa.BufferOutputStream()
-    # Version 1 pages, because readers distrust version 2 from the old writers named in `created_by`.
     pq.write_table(
-        pa.Table.from_arrays(arrays, schema=pa.schema(fields)),
+        pa.Table.from_arrays([each.array for each in prepared], schema=pa.schema(fields)),
         sink,
         row_group_size=max(rows, 1),
-        compression={path: CODECS.get(codec, "none").removesuffix("_raw") for path, codec in codecs.items()},
-        compression_level={path: LEVELS[codec] for path, codec in codecs.items() if codec in LEVELS},
-        use_dictionary=False,
-        write_statistics=False,
+        compression={
+            path: CODECS.get(each.codec, "none").removesuffix("_raw") for path, each in by_path.items()
+        },
+        compression_level={
+            path: LEVELS[each.codec] for path, each in by_path.items() if each.codec in LEVELS
+        },
+        use_dictionary=not_floats,
+        write_statistics=not_floats,
         store_schema=False,
-        data_page_version="1.0",
+        data_page_version="1.0",  # readers distrust version 2 from the old writers named in `created_by`
         write_page_checksum=checksummed,
-        write_page_index=any(column.source.is_indexed for column in columns),
+        write_page_index=any(column.like.is_indexed for column in columns),
     )
     file = memoryview(sink.getvalue()).cast("B")
+    [encoded] = source_chunks(parse_file(file))
     return [
-        Made(
-            [file[encoded.start : encoded.start + encoded.size]],
-            encoded.size,
-            encoded.raw_size,
-            _pages(file, encoded),
-            source.is_indexed and encoded.is_indexed,
-            encoded.details,
-            FLOAT_TYPES[change.dtype],
-            thrift.texts(change.name, *["list", "element"] * change.vector)[1],
-            encoded.codec,
-            bound,
-        )
-        for (change, _, source), encoded, bound in zip(
-            columns, originals(parse_file(file))[0], bounds, strict=True
-        )
+        _take_chunk(file, chunk, column, each.bounds)
+        for chunk, column, each in zip(encoded, columns, prepared, strict=True)
     ]
 
 
-def _pages(file: memoryview, chunk: Original) -> list[tuple[int, int, int]]:
-    if not chunk.is_indexed:
-        return []
-    start, size = map(unzigzag, chunk.details.group("offset_index", "offset_index_size"))
+def _prepare(new: ColumnValues) -> _Prepared:
+    column, values, like = new
+    array = values.to_arrow().cast(column.type)
+    codec = Codec.LZ4_RAW if like.codec == Codec.HADOOP_LZ4 else like.codec
+    codec = codec if codec in CODECS else Codec.UNCOMPRESSED
+    elements = array.flatten() if column.change.is_vector else array
+    if not pa.types.is_floating(elements.type):
+        return _Prepared(array, codec, None)
+    present = pl.Series(elements).drop_nulls().to_numpy()
+    nulls = elements.null_count + (array.null_count if column.change.is_vector else 0)
+    bounds = statistics(present, nulls, exact=True)
+    return _Prepared(array, codec if _compresses(present, codec) else Codec.UNCOMPRESSED, bounds)
+
+
+def _compresses(values: Array, codec: int) -> bool:
+    """Several stretches are tried, in case the column is sorted or repeats only in places."""
+    count = min(4, -(-len(values) // _SAMPLED_VALUES))
+    starts = np.linspace(0, max(len(values) - _SAMPLED_VALUES, 0), count).astype(int)
+    samples = [values[start : start + _SAMPLED_VALUES].view(np.uint8) for start in starts]
+    return any(len(compressor(codec).compress(each)) < len(each) * _WORTH_COMPRESSING for each in samples)
+
+
+def _take_chunk(
+    file: memoryview, chunk: SourceChunk, new: ColumnValues, bounds: Field | None
+) -> EncodedChunk:
+    metadata = thrift.get_struct(thrift.read_struct(chunk.written)[0], ColumnChunk.META_DATA)
+    first_data_page = get_int(metadata, ColumnMetaData.DATA_PAGE_OFFSET) - chunk.start
+    metadata.pop(ColumnMetaData.DICTIONARY_PAGE_OFFSET, None)
+    metadata[ColumnMetaData.PATH] = new.column.path
+    if bounds:
+        metadata[ColumnMetaData.STATISTICS] = bounds
+    return EncodedChunk(
+        data=[file[chunk.start : chunk.start + chunk.size]],
+        size=chunk.size,
+        raw_size=chunk.raw_size,
+        metadata=metadata,
+        first_data_page=max(first_data_page, 0),
+        page_index=_page_index(file, chunk) if new.like.is_indexed else None,
+    )
+
+
+def _page_index(file: memoryview, chunk: SourceChunk) -> list[PageSpan] | None:
+    if not chunk.offset_index:
+        return None
+    start, size = chunk.offset_index
     index, _ = thrift.read_struct(bytes(file[start : start + size]))
     return [
-        (
+        PageSpan(
             get_int(page, PageLocation.OFFSET) - chunk.start,
             get_int(page, PageLocation.SIZE),
             get_int(page, PageLocation.FIRST_ROW),
         )
         for page in thrift.get_structs(index, OffsetIndex.PAGE_LOCATIONS)
     ]
-
-
-def _codec(source: Original, values: np.ndarray) -> int:
-    codec = Codec.LZ4_RAW if source.codec == Codec.HADOOP_LZ4 else source.codec
-    if codec not in CODECS:
-        return Codec.UNCOMPRESSED
-    # Several stretches, in case the column is sorted or repeats only in places.
-    starts = np.linspace(
-        0, max(len(values) - _SAMPLED_VALUES, 0), min(4, -(-len(values) // _SAMPLED_VALUES))
-    ).astype(int)
-    samples = [values[start : start + _SAMPLED_VALUES].view(np.uint8) for start in starts]
-    gains = any(
-        len(compressor(codec).compress(sample)) < len(sample) * _WORTH_COMPRESSING for sample in samples
-    )
-    return codec if gains else Codec.UNCOMPRESSED

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalers.parquet import thrift
-from scalers.parquet.chunk import Made, Original, statistics
-from scalers.parquet.format import FLOAT_TYPES, Codec, Encoding, PageType, SchemaElement, Type
+from scalers.parquet.chunk import EncodedChunk, PageSpan, SourceChunk, statistics
+from scalers.parquet.format import Codec, ColumnMetaData, Encoding, PageType, SchemaElement, Type
+from scalers.parquet.new_column import NewColumn
 from scalers.parquet.pages import CODECS, Buffer, Compressor, Page, checksum, compressor, read_pages
 from scalers.parquet.schema import Column
 from scalers.parquet.thrift import Damaged, get_int
@@ -62,13 +63,12 @@ class Stored(NamedTuple):
 
 
 def repage(
-    source: Original,
+    source: SourceChunk,
     data: bytes,
     stored: Stored,
-    name: str,
-    dtype: str,
+    column: NewColumn,
     function: Callable[[Array], Array | None],
-) -> Made | None:
+) -> EncodedChunk | None:
     """The chunk with `function` applied to its values.
 
     None if a page has another encoding, or if `function` declines by returning None.
@@ -90,12 +90,13 @@ def repage(
     if not pages:
         return None
 
-    in_values = in_values * (4 if dtype == "float32" else 8) // stored.dtype.itemsize
+    in_values = in_values * (column.type.bit_width // 8) // stored.dtype.itemsize
     bare = in_values > in_indices and in_values + in_indices <= len(data) * _NEAR_ENOUGH
     codec = Codec.UNCOMPRESSED if bare else old_codec
     reader = compressor(old_codec)
     parts: list[Buffer] = []
-    lows, highs, locations = [], [], []
+    ends: list[np.number] = []
+    locations = []
     total = raw_total = rows = 0
     for page in pages:
         if not page.holds_values and codec == old_codec:
@@ -107,8 +108,7 @@ def repage(
                 if (mapped := function(_numbers(page, payload, stored))) is None:
                     return None
                 if len(mapped):
-                    lows.append(mapped[mapped.argmin()])  # quicker than `min` on a few values
-                    highs.append(mapped[mapped.argmax()])
+                    ends += (mapped[mapped.argmin()], mapped[mapped.argmax()])
                 payload = mapped.data.cast("B") if len(mapped) else b""
             raw_size = len(levels) + len(payload)
             body = _close(page, levels, payload, compressor(codec)) if codec else [levels, payload]
@@ -116,28 +116,29 @@ def repage(
             header = page.header(raw_size, size, None if page.crc is None else checksum(*body), bool(codec))
         parts += (header, *body)
         if page.kind != PageType.DICTIONARY:
-            locations.append((total, len(header) + size, rows))
+            locations.append(PageSpan(total, len(header) + size, rows))
             rows += page.values
         total += len(header) + size
         raw_total += len(header) + raw_size
 
-    low, high = (lows[0], highs[0]) if len(lows) == 1 else (np.min(lows or np.nan), np.max(highs or np.nan))
     # A dictionary may hold values that no row uses, so its bounds are safe but not sure to be met.
-    bounds = statistics(
-        low, high, source.nulls if stored.optional else 0, pages[0].kind != PageType.DICTIONARY
-    )
-    path = thrift.texts(name)[1]
-    return Made(
-        parts,
-        total,
-        raw_total,
-        locations,
-        source.is_indexed,
-        source.details,
-        FLOAT_TYPES[dtype],
-        path,
-        codec,
-        bounds,
+    exact = pages[0].kind != PageType.DICTIONARY
+    encodings = sorted({Encoding.RLE, *(page.encoding for page in pages)})
+    metadata = {
+        ColumnMetaData.TYPE: column.elements[0][SchemaElement.TYPE],
+        ColumnMetaData.ENCODINGS: thrift.listing(thrift.I32, [*map(thrift.zigzag, encodings)]),
+        ColumnMetaData.PATH: column.path,
+        ColumnMetaData.CODEC: thrift.i32(codec),
+        ColumnMetaData.NUM_VALUES: thrift.i64(source.values),
+        ColumnMetaData.STATISTICS: statistics(np.array(ends), source.nulls if stored.optional else 0, exact),
+    }
+    return EncodedChunk(
+        data=parts,
+        size=total,
+        raw_size=raw_total,
+        metadata=metadata,
+        first_data_page=locations[0].start,
+        page_index=locations if source.is_indexed else None,
     )
 
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from scalers.parquet import annotations, thrift
+from scalers.parquet import thrift
+from scalers.parquet.annotations import arrow, pandas
 from scalers.parquet.format import (
     ConvertedType,
     FileMetaData,
@@ -29,6 +30,9 @@ _UNANNOTATED = {
 }
 _LOGICAL = {
     LogicalType.STRING: "string",
+    LogicalType.ENUM: "string",
+    LogicalType.UUID: "uuid",
+    LogicalType.TIME: "time",
     LogicalType.DECIMAL: "decimal",
     LogicalType.DATE: "date",
     LogicalType.TIMESTAMP: "timestamp",
@@ -38,6 +42,9 @@ _LOGICAL = {
 _INTEGERS = [f"{sign}int{bits}" for sign in ("u", "") for bits in (8, 16, 32, 64)]
 _CONVERTED = {
     ConvertedType.UTF8: "string",
+    ConvertedType.ENUM: "string",
+    **dict.fromkeys(ConvertedType.TIMES, "time"),
+    **dict.fromkeys(ConvertedType.TIMESTAMPS, "timestamp"),
     ConvertedType.DECIMAL: "decimal",
     ConvertedType.DATE: "date",
     **dict(zip(ConvertedType.INTEGERS, _INTEGERS, strict=True)),
@@ -46,13 +53,20 @@ _CONVERTED = {
 
 @dataclass(frozen=True)
 class Column:
-    """A top-level column. `type` is a name such as int32, decimal, string or list<float32>."""
+    """A top-level column.
+
+    `type` is a number's name, such as int32, float64 or decimal; string, binary, uuid, boolean, date,
+    timestamp, time, duration or null; list<one of those>; nested; or other. `unit` is a duration's, and
+    `zone` a timestamp's if the Arrow schema gives one other than UTC.
+    """
 
     name: str
     type: str
     position: int
     leaves: range
     elements: list[Struct]
+    unit: str | None = None
+    zone: str | None = None
 
     @cached_property
     def optional(self) -> bool:
@@ -91,6 +105,10 @@ class Schema:
     def nested_leaves(self) -> list[int]:
         return [leaf for column in self.columns.values() if not column.flat for leaf in column.leaves]
 
+    @cached_property
+    def zones(self) -> set[str]:
+        return {column.zone for column in self.columns.values() if column.zone}
+
     def matches(self, other: "Schema") -> bool:
         """Whether files of the two can be read as one, whatever else their annotations say."""
         return self is other or (self.columns is other.columns and self.index == other.index)
@@ -105,11 +123,29 @@ def read_schema(elements: Field | None, key_values: Field | None) -> Schema:
         thrift.get_bytes(entry, KeyValue.KEY): thrift.get_bytes(entry, KeyValue.VALUE) for entry in listed
     }
     root, columns, leaves = _read_columns(elements)
-    if hidden := annotations.ARROW in entries and annotations.hidden_types(entries[annotations.ARROW]):
-        columns = {
-            name: replace(column, type=hidden.get(name, column.type)) for name, column in columns.items()
-        }
-    return Schema(root, columns, leaves, entries, annotations.pandas_index(entries.get(annotations.PANDAS)))
+    if arrow.KEY in entries and arrow.meanings(entries[arrow.KEY]):
+        columns = _with_meanings(elements, tuple(arrow.meanings(entries[arrow.KEY]).items()))
+    return Schema(root, columns, leaves, entries, pandas.index_columns(entries.get(pandas.KEY)))
+
+
+@lru_cache(maxsize=32)
+def _with_meanings(
+    elements: Field | None, meanings: tuple[tuple[str, arrow.Meaning], ...]
+) -> dict[str, Column]:
+    columns = dict(_read_columns(elements)[1])
+    for name, meaning in meanings:
+        column = columns.get(name)
+        # A tool that changes a column's type may leave the old Arrow schema behind.
+        if (
+            not column
+            or (meaning.unit and column.type != "int64")
+            or (meaning.zone and column.type != "timestamp")
+        ):
+            continue
+        columns[name] = replace(
+            column, type=meaning.type or column.type, unit=meaning.unit, zone=meaning.zone
+        )
+    return columns
 
 
 @lru_cache(maxsize=32)

@@ -11,14 +11,14 @@ import re
 from collections.abc import Iterable
 from itertools import islice, starmap
 from operator import methodcaller
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from scalers.errors import DataError
 from scalers.parquet import thrift
 from scalers.parquet.format import ColumnChunk, ColumnMetaData, PageHeader, Statistics
-from scalers.parquet.thrift import Damaged, Struct
+from scalers.parquet.thrift import Damaged, Struct, unzigzag
 
 _AT_ONCE = 256  # too few matches to set off the garbage collector
 
@@ -75,6 +75,15 @@ PAGE_OFFSET = _compile(r"\x16(NUM) (\x15NUM \x16NUM \x00|)")
 NULL_COUNT = _compile(r"(?:\x18TEXT\x18TEXT\x16|\x36)(NUM)")
 
 
+class Details(NamedTuple):
+    """What rewriting a chunk needs to know of it, and reading does not."""
+
+    raw_size: int
+    codec: int
+    nulls: int | None
+    offset_index: tuple[int, int] | None
+
+
 class Entry(msgspec.Struct, gc=False):
     """A ColumnChunk's bytes, and the groups of `CHUNK` that reading needs. Numbers are still encoded."""
 
@@ -85,8 +94,18 @@ class Entry(msgspec.Struct, gc=False):
     data_page: bytes
     dictionary_page: bytes | None
 
-    def details(self) -> re.Match[bytes]:
-        return CHUNK.match(self.written) or _cut_down_chunk(self.written, 0)[0]
+    def details(self) -> Details:
+        found = CHUNK.match(self.written) or _cut_down_chunk(self.written, 0)[0]
+        raw_size, codec, statistics, index_start, index_size = found.group(
+            "raw_size", "codec", "statistics", "offset_index", "offset_index_size"
+        )
+        nulls = NULL_COUNT.match(statistics or b"")
+        return Details(
+            unzigzag(raw_size),
+            unzigzag(codec),
+            unzigzag(nulls[1]) if nulls else None,
+            (unzigzag(index_start), unzigzag(index_size)) if index_start else None,
+        )
 
 
 _entry_fields = methodcaller("group", 0, *(CHUNK.groupindex[name] for name in Entry.__struct_fields__[1:]))
@@ -125,7 +144,7 @@ def _cut_down_chunk(data: bytes, at: int) -> tuple[re.Match[bytes], int]:
             ColumnMetaData.DICTIONARY_PAGE_OFFSET,
         ],
     )
-    meta[ColumnMetaData.PATH] = thrift.texts("")
+    meta[ColumnMetaData.PATH] = thrift.listing(thrift.BINARY, [thrift.binary(b"")[1]])
     meta[ColumnMetaData.STATISTICS] = thrift.struct(
         _only(thrift.get_struct(old, ColumnMetaData.STATISTICS), [Statistics.NULL_COUNT])
     )

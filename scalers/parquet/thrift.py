@@ -217,9 +217,8 @@ def i64(value: int) -> Field:
     return I64, zigzag(value)
 
 
-@lru_cache(maxsize=4096)
-def texts(*items: str) -> Field:
-    return listing(BINARY, [binary(item.encode())[1] for item in items])
+def boolean(value: bool) -> Field:
+    return TRUE if value else FALSE, b""
 
 
 def binary(value: bytes) -> Field:

@@ -3,12 +3,13 @@
 import io
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scalers.errors import DataError
-from scalers.parquet.annotations import Change
-from scalers.parquet.chunk import Copied, fetch, originals
+from scalers.parquet.changes import Change, Edit
+from scalers.parquet.chunk import CopiedChunk, fetch, source_chunks
 from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import parse_file
 from scalers.parquet.pages import has_checksum
@@ -53,24 +54,24 @@ def exercise(data):
     footer = parse_file(data)
     columns = footer.schema.columns
     changes = tuple(
-        Change(name, name, "float64", column.optional, False)
+        Change(name, pl.Float64(), column.optional, name)
         for name, column in columns.items()
         if Stored.of(column)
     )[:1]
-    revision, splicer = Revision.of(footer, changes), Splicer(len, read)
-    for group, sources in zip(footer.groups, originals(footer), strict=True):
+    revision, splicer = Revision.of(footer, Edit(changes)), Splicer(len, read)
+    for group, sources in zip(footer.groups, source_chunks(footer), strict=True):
         if sources:
             excerpt = Excerpt([Piece(footer, [group])], list(columns.values()))
             excerpt.suits_polars(excerpt.join([read(spans) for spans in excerpt.spans]))
         chunks = []
         for leaf in revision.leaves:
-            source = sources[leaf if isinstance(leaf, int) else columns[leaf.source].leaves[0]]
+            source = sources[leaf if isinstance(leaf, int) else columns[leaf.change.source].leaves[0]]
             [body] = fetch(footer, [source], read)
             has_checksum(body[:24])
-            chunk = Copied(source, [body], len(body), read)
+            chunk = CopiedChunk(source, [body], len(body), read)
             if not isinstance(leaf, int):
-                stored = Stored.of(columns[leaf.source])
-                chunk = repage(source, body, stored, "x", "float64", lambda x: x.astype(float)) or chunk
+                stored = Stored.of(columns[leaf.change.source])
+                chunk = repage(source, body, stored, leaf, lambda x: x.astype(float)) or chunk
             chunks.append(chunk)
         splicer.add_group(revision.group_fields(group.fields), group.rows, chunks)
     splicer.finish(revision.file_fields(footer, {}))

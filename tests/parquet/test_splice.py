@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import scalers
 from scalers.parquet import pages, shapes, thrift
-from scalers.parquet.chunk import Copied, originals
+from scalers.parquet.chunk import CopiedChunk, source_chunks
 from scalers.parquet.footer import parse_file
 from scalers.parquet.splice import Splicer
 from scalers.pipelines.transform import rewrite
@@ -109,15 +109,14 @@ def assert_pages_come_back(chunk, values):
 @given(st.dictionaries(st.integers(20, 40), st.just(thrift.binary(b"new")), min_size=1))
 def test_fields_from_a_later_format_change_nothing_and_are_kept(unknown):
     data = sample(store_schema=False)
-    [[usual, *_]] = originals(parse_file(data))
+    [[usual, *_]] = source_chunks(parse_file(data))
     fields, _ = thrift.read_struct(usual.written)
     later = fields | {3: thrift.struct(thrift.get_struct(fields, 3) | unknown)} | unknown
     [_, entry, _], _ = shapes.match_chunks(thrift.structs([fields, later, fields])[1], 0)
-    odd = usual._replace(written=entry.written, details=entry.details())
-    names = ("encodings", "codec", "values", "raw_size", "size", "data_page", "dictionary_page")
-    assert (odd.nulls, *odd.details.group(*names)) == (1, *usual.details.group(*names))
+    odd = usual._replace(written=entry.written)
+    assert entry.details() == (usual.raw_size, usual.codec, 1, None)
     splicer = Splicer((parts := []).append, None)
-    splicer.add_group({}, 3, [Copied(odd, [data[odd.start : odd.start + odd.size]], odd.size, None)])
+    splicer.add_group({}, 3, [CopiedChunk(odd, [data[odd.start : odd.start + odd.size]], odd.size, None)])
     splicer.finish({})
     assert b"".join(parts).count(b"new") == 2 * len(unknown)
 
@@ -135,7 +134,7 @@ def test_footers_and_page_headers_come_back_as_they_were(tmp_path_factory, kind,
     splicer = Splicer(parts.append, ranges)
     for number, group in enumerate(footer.groups):
         chunks = []
-        for leaf, raw in enumerate(originals(footer)[number]):
+        for leaf, raw in enumerate(source_chunks(footer)[number]):
             meta, start, size = theirs.row_group(number).column(leaf), raw.start, raw.size
             assert (start, size) == (
                 meta.dictionary_page_offset or meta.data_page_offset,
@@ -143,7 +142,7 @@ def test_footers_and_page_headers_come_back_as_they_were(tmp_path_factory, kind,
             )
             body = data[start : start + size]
             assert_pages_come_back(body, meta.num_values)
-            chunks.append(Copied(raw, [body], size, ranges))
+            chunks.append(CopiedChunk(raw, [body], size, ranges))
         splicer.add_group(group.fields, group.rows, chunks)
     splicer.finish(footer.fields)
     assert b"".join(parts) == data

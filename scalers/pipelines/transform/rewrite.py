@@ -22,9 +22,10 @@ from scalers.fitted.notices import Notices
 from scalers.fitted.step_fit import StepFit
 from scalers.fitted.units import Binding, Unit
 from scalers.parquet import recode
-from scalers.parquet.annotations import Change
-from scalers.parquet.chunk import Chunk, Copied, Made, Original, Span, fetch, originals
+from scalers.parquet.changes import Change, Edit
+from scalers.parquet.chunk import Chunk, CopiedChunk, EncodedChunk, SourceChunk, Span, fetch, source_chunks
 from scalers.parquet.footer import Group
+from scalers.parquet.new_column import NewColumn
 from scalers.parquet.pages import has_checksum
 from scalers.parquet.repage import Stored, repage
 from scalers.parquet.revision import Revision
@@ -84,8 +85,9 @@ def _plan(job: Job, schema: Schema) -> dict[Change, _Work]:
                 or optional != column.optional
             )
             stored = Stored.of(column) if by_value and (step.fill is None or job.inverse) else None
+            dtype = pl.Float32() if binding.dtype == "float32" else pl.Float64()
             change = Change(
-                binding.source, binding.output, binding.dtype, optional, bool(binding.target.width)
+                binding.output, pl.List(dtype) if binding.target.width else dtype, optional, binding.source
             )
             plan[change] = _Work(
                 change, unit, binding, column.leaves[0], int(fit.starts[binding.number]) * fit.slots, stored
@@ -94,12 +96,12 @@ def _plan(job: Job, schema: Schema) -> dict[Change, _Work]:
 
 
 # A chunk of the source, and what is made of it; None to copy it.
-_Item = tuple[Original, _Work | None]
+_Item = tuple[SourceChunk, _Work | None]
 # The bytes of chunks that were fetched.
 _Held = dict[Span, bytes]
 
 
-def _stretches(chunks: list[Original], works: list[int | _Work]) -> Iterator[list[_Item]]:
+def _stretches(chunks: list[SourceChunk], works: list[int | _Work]) -> Iterator[list[_Item]]:
     """Runs of chunks that are fetched and made together: enough to be worth a thread."""
 
     def size(item: _Item) -> int:
@@ -113,7 +115,7 @@ def _stretches(chunks: list[Original], works: list[int | _Work]) -> Iterator[lis
 class _GroupState:
     """What the stretches of one row group share, made by whichever of them needs it first."""
 
-    def __init__(self, group: Group, chunks: list[Original]) -> None:
+    def __init__(self, group: Group, chunks: list[SourceChunk]) -> None:
         self.group, self.chunks = group, chunks
         self.lock = threading.Lock()
         self.located: dict[StepFit, Located | None] = {}
@@ -131,9 +133,10 @@ class _FileRewrite:
         self.routes: list[str] = []
 
     def run(self, output: BinaryIO) -> Written:
-        footer, revision = self.footer, Revision.of(self.footer, tuple(self.plan))
-        states = list(map(_GroupState, footer.groups, originals(footer)))
-        works = [self.plan[leaf] if isinstance(leaf, Change) else leaf for leaf in revision.leaves]
+        footer, revision = self.footer, Revision.of(self.footer, Edit(tuple(self.plan)))
+        states = list(map(_GroupState, footer.groups, source_chunks(footer)))
+        self.new_columns = {leaf.change.name: leaf for leaf in revision.leaves if isinstance(leaf, NewColumn)}
+        works = [self.plan[leaf.change] if isinstance(leaf, NewColumn) else leaf for leaf in revision.leaves]
         stretches = [[(state, items) for items in _stretches(state.chunks, works)] for state in states]
         made = parallel_map(
             self._make, list(chain.from_iterable(stretches)), self.file.file.size > _SPREAD_FILE_BYTES
@@ -160,7 +163,7 @@ class _FileRewrite:
         first, work = items[0]
         if not work and first.size > _STRETCH_BYTES and not self.footer.understates_sizes:
             self.routes.append("copy")
-            return [Copied(first, self._streamed(first), first.size, self.source.read)]
+            return [CopiedChunk(first, self._streamed(first), first.size, self.source.read)]
         # The columns of a row's norm are fetched together, by the first stretch that has one.
         wanted = [at for at, (_, work) in enumerate(items) if not work or len(work.unit.bindings) == 1]
         fetched = fetch(self.footer, [items[at][0] for at in wanted], self.source.read)
@@ -169,7 +172,7 @@ class _FileRewrite:
             for at, data in zip(wanted, fetched, strict=True):
                 original, work = items[at]
                 if not work:
-                    chunks[at] = Copied(original, [data], len(data), self.source.read)
+                    chunks[at] = CopiedChunk(original, [data], len(data), self.source.read)
                     self.routes.append("copy")
                 elif made := self._in_place(work, original, data, state):
                     chunks[at] = made
@@ -179,19 +182,23 @@ class _FileRewrite:
             held = {items[at][0].span: data for at, data in zip(wanted, fetched, strict=True)}
             scaled = self._decoded_and_scaled(list(rest.values()), state, held)
             columns = [
-                recode.Rewritten(work.change, scaled[work.change.name], items[at][0])
+                recode.ColumnValues(
+                    self.new_columns[work.change.name], scaled[work.change.name], items[at][0]
+                )
                 for at, work in rest.items()
             ]
-            checksummed = any(column.source.span in state.checksummed for column in columns)
+            checksummed = any(column.like.span in state.checksummed for column in columns)
             chunks.update(zip(rest, recode.encode(columns, checksummed), strict=True))
         return [chunks[at] for at in range(len(items))]
 
-    def _streamed(self, chunk: Original) -> Iterator[bytes]:
+    def _streamed(self, chunk: SourceChunk) -> Iterator[bytes]:
         for done in range(0, chunk.size, _STRETCH_BYTES):
             self.token.check()
             yield from self.source.read([(chunk.start + done, min(_STRETCH_BYTES, chunk.size - done))])
 
-    def _in_place(self, work: _Work, original: Original, data: bytes, state: _GroupState) -> Made | None:
+    def _in_place(
+        self, work: _Work, original: SourceChunk, data: bytes, state: _GroupState
+    ) -> EncodedChunk | None:
         """The dictionary route. It cannot count rows, so it leaves all that is reported to recoding."""
         change, unit, binding, _, cell, stored = work
         if not stored:
@@ -207,9 +214,9 @@ class _FileRewrite:
                 y = unit.fit.compute(x.astype(np.float64, copy=False), cell, unit.inverse, notices)
             except DataError:
                 return None
-            return None if notices.reports else y.astype(change.dtype, copy=False)
+            return None if notices.reports else y.astype(binding.dtype, copy=False)
 
-        return repage(original, data, stored, change.name, change.dtype, function)
+        return repage(original, data, stored, self.new_columns[change.name], function)
 
     def _decoded_and_scaled(
         self, works: list[_Work], state: _GroupState, held: _Held
