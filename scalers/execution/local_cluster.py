@@ -67,7 +67,10 @@ def local_cluster(workers: int) -> Iterator[str]:
 
 def _serve(workers: int, threads: int, address_pipe: int) -> None:
     """Run the cluster until standard input ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the client, which then cancels its tasks
+    # A signal to the process group is for the client, which cancels its tasks and then closes the cluster.
+    # The workers inherit this.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     from distributed import LocalCluster
 
     with LocalCluster(
@@ -78,7 +81,7 @@ def _serve(workers: int, threads: int, address_pipe: int) -> None:
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
         silence_logs=logging.CRITICAL,
-        preload=["scalers.execution.worker", "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
+        preload=["scalers.execution.worker"],
     ) as cluster:
         with open(address_pipe, "w") as pipe:
             print(cluster.scheduler_address, file=pipe)

@@ -1,4 +1,6 @@
+import os
 import threading
+from collections import Counter
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -9,12 +11,17 @@ import trustme
 
 import scalers
 from scalers.execution import worker
+from scalers.execution.choose import open_runner
+from scalers.execution.options import ClusterOptions
+from scalers.execution.stage import Stage
 from scalers.pipelines.fit import measure, plan
 from scalers.pipelines.fit.scan import scan
 from tests.support import servers
 from tests.support.cli import scalers as command
 from tests.support.files import read_all, scale, write_days
 from tests.support.servers import dask_cluster
+
+NO_DASHBOARD = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +69,93 @@ def test_a_dask_frame_is_fitted_and_scaled_on_its_cluster(cluster):
         scaled = scalers.fit(frame, scalers.Standard(["x"]), client=client).transform(frame)
         assert scaled.compute().to_numpy().tolist() == [[-1, 1], [1, 1]] * 40_000
         assert scaled["x"].abs().sum().compute() == 80_000
+
+
+def test_a_dask_frame_is_fitted_on_the_cluster_that_the_call_names(cluster):
+    frame = dd.from_pandas(pd.DataFrame({"x": [10, 14] * 6}), 3)
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        for data, options in [
+            (frame, {"scheduler_file": cluster.file}),
+            (client.persist(frame), {"client": client}),
+        ]:
+            with distributed.get_task_stream(client) as stream:
+                fitted = scalers.fit(data, **options)
+            assert fitted.transform_one({"x": 16}) == {"x": 2}
+            assert any("reading" in str(task["key"]) for task in stream.data)
+
+
+def test_large_results_are_merged_in_one_shard_for_each_thread(cluster):
+    def join(shards):
+        assert [{value % 2 for value in shard} for shard in shards] == [{0}, {1}]
+        return sum(shards, Counter())
+
+    stage = Stage(
+        "counting",
+        lambda _, values, token: Counter(values),
+        None,
+        [range(10)] * 5,
+        lambda parts: sum(parts, Counter()),
+        fan_in=2,
+        split=lambda counts, n: [Counter({v: counts[v] for v in counts if v % n == at}) for at in range(n)],
+        join=join,
+    )
+    with open_runner(ClusterOptions(scheduler=cluster.address, wait_workers=2), [], None) as runner:
+        assert runner.run(stage) == dict.fromkeys(range(10), 5)
+
+
+def test_a_users_subclass_reaches_workers_that_lack_its_file(cluster, monkeypatch):
+    Path("only_here.py").write_text("import scalers\nclass Own(scalers.ScalersWarning):\n    answer = 42\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    from only_here import Own
+
+    stage = Stage("asking", lambda own, item, token: own.answer, Own(), [1, 2], sum)
+    with open_runner(ClusterOptions(scheduler=cluster.address), [], None) as runner:
+        assert runner.run(stage) == 84
+
+
+def test_a_job_leaves_nothing_on_a_shared_cluster(cluster):
+    scalers.fit("in", scheduler=cluster.address, wait_workers=2)
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        assert not client.run_on_scheduler(
+            lambda dask_scheduler: dask_scheduler.worker_plugins.keys() - {"shuffle"}
+        )
+        variables = client.run(lambda: {name for name in os.environ if name.startswith("POLARS_")})
+        assert list(variables.values()) == [{name for name in os.environ if name.startswith("POLARS_")}] * 2
+        servers.wait_until(
+            lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+        )
+
+
+def test_an_adaptive_cluster_that_has_no_worker_starts_one():
+    with (
+        distributed.LocalCluster(
+            n_workers=0,
+            processes=False,
+            protocol="tcp",
+            dashboard_address=None,
+            scheduler_kwargs=NO_DASHBOARD,
+            host="127.0.0.1",
+        ) as adaptive,
+        distributed.Client(adaptive, set_as_default=False) as client,
+    ):
+        adaptive.adapt(minimum=0, maximum=1, interval="100ms")
+        assert scalers.fit("in", client=client, wait_timeout=30).result.rows == 60
+
+
+def test_jobs_that_are_tasks_on_every_thread_of_their_cluster_finish(cluster):
+    def job(path, address):
+        import dask.config
+
+        with dask.config.set(dask.config.collect_env({"DASK_SCHEDULER_ADDRESS": address})):
+            return scalers.fit(path).result.rows
+
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        client.wait_for_workers(2, timeout=60)
+        jobs = [
+            client.submit(job, Path("in").resolve(), cluster.address, workers=[address], pure=False)
+            for address in client.nthreads()
+        ]
+        assert [job.result(timeout=30) for job in jobs] == [60, 60]
 
 
 def test_a_few_tasks_are_spread_over_the_workers(cluster, monkeypatch):
