@@ -17,6 +17,7 @@ from scalers.dataset.publish import publish_bytes
 from scalers.dataset.store import redact
 from scalers.errors import ConfigError, StorageError
 from scalers.methods import Step
+from scalers.pipelines.transform.describe import describe_output, is_output
 
 _CLUSTER_CHOICES = ("scheduler", "scheduler_file", "workers")
 
@@ -72,6 +73,14 @@ def check(config: str | None, as_json: bool, result_file: str | None, **flags: A
 def show(artifact: str, as_json: bool, html: str | None, config: str | None) -> int:
     settings = read_config(config)
     _refuse_replacing_data(settings, artifact, html)
+    if is_output(store := open_store(artifact, settings.storage)):
+        if html:
+            raise ConfigError(f"--html needs an artifact, and {store.name} is not one")
+        description = describe_output(store)
+        if not as_json:
+            terminal.show_output(description)
+        _emit(msgspec.structs.asdict(description), as_json, None, settings)
+        return 0
     fitted = scalers.load(artifact, settings.storage)
     if html:
         from scalers.export.html import fit_page

@@ -114,12 +114,12 @@ def transform(**flags: Any) -> None:
 
 
 @main.command()
-@click.argument("artifact")
+@click.argument("artifact", metavar="ARTIFACT|DEST")
 @_json
 @_html
 @_config
 def show(**flags: Any) -> None:
-    """Show an artifact's parameters and training statistics."""
+    """Show an artifact's parameters and training statistics, or what wrote an output."""
     sys.exit(run("show", flags))
 
 

@@ -17,6 +17,7 @@ from scalers.fitted.drift import CheckResult
 from scalers.fitted.notices import lines
 from scalers.fitted.result import FitResult, JobResult, TransformResult
 from scalers.fitted.scaler import FittedScaler
+from scalers.pipelines.transform.describe import OutputDescription
 from scalers.stats.summary import Summary
 
 _SECONDS_BETWEEN_LINES = 10
@@ -137,6 +138,21 @@ def show_artifact(fitted: FittedScaler) -> None:
         )
     table(shown, described.height)
     write([f"note: {line}" for line in lines(training.reports)])
+
+
+def show_output(description: OutputDescription) -> None:
+    summary = [
+        f"artifact {origin.artifact_id} ({origin.direction}) wrote {count(origin.rows, 'row')} in "
+        f"{count(origin.files, 'file')}, from {origin.source}"
+        for origin in description.origins
+    ]
+    if not summary:
+        summary.append(f"claimed for artifact {description.artifact_id}, with no file written")
+    if description.unfinished:
+        summary.append("an overwrite is unfinished: wait for it, or run it again with --overwrite")
+    elif not description.complete:
+        summary.append(f"{description.output} has no _SUCCESS of its own")
+    write(summary)
 
 
 def show_sql(sql: str) -> None:

@@ -1,5 +1,6 @@
 """Writing a file so that it appears whole or not at all."""
 
+import errno
 import fcntl
 import io
 import os
@@ -8,7 +9,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, BinaryIO
@@ -20,6 +21,9 @@ _TEMPORARY = re.compile(r"\.scalers-[0-9a-f]{32}\.tmp")
 _BUFFER = 1 << 20
 _WRITE_BACK_BYTES = 4 << 20
 _ABANDONED_AFTER_SECONDS = 24 * 3600
+_CONDITIONAL_STORES = ("s3", "gs", "abfs")
+# From a file system without hard links, or an S3 server without conditional writes.
+_UNSUPPORTED = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
 class _Sink(io.RawIOBase):
@@ -47,37 +51,80 @@ class _Sink(io.RawIOBase):
 
 
 @contextmanager
-def publish(store: Store, path: str) -> Iterator[BinaryIO]:
+def publish(
+    store: Store,
+    path: str,
+    *,
+    before: Callable[[], object] | None = None,
+    if_present: Callable[[], object] | None = None,
+) -> Iterator[BinaryIO]:
     """A file to write, which takes its place only if the block ends without an error.
 
     For an object store it is first written to the temporary folder, so that a failed upload can be
     repeated, and so that nothing is uploaded unless all of it was made.
+
+    Args:
+        before: called just before the file takes its place. It raises to prevent that.
+        if_present: with it, the file is created only if absent, which the store decides atomically.
+            Otherwise it is called, and raises unless the file that is there may be replaced.
     """
-    place = (os.path.dirname(path), 0o666) if store.is_local else (_spool_folder(), 0o600)
-    with store.failing("write", path, OSError), _temporary(*place) as (descriptor, temporary):
+    folder, mode = (os.path.dirname(path), 0o666) if store.is_local else (_spool_folder(), 0o600)
+    with store.failing("write", path, OSError), _temporary(folder, mode) as (descriptor, temporary):
         with io.BufferedWriter(_Sink(descriptor, store.is_local), _BUFFER) as file:
             yield file
         if store.is_local:
             os.fsync(descriptor)
-            os.replace(temporary, path)
-        else:
-            with store.failing("write", path):
-                _upload(store, temporary, path)
-            os.unlink(temporary)
+        if before:
+            before()
+        with store.failing("write", path):
+            if if_present:
+                if _create(store, temporary, path):
+                    return
+                if_present()
+            _replace(store, temporary, path)
 
 
-def _upload(store: Store, local: str, path: str) -> None:
-    if store.fs.async_impl:  # the object stores, where an upload appears once it is complete
-        store.retrying(lambda: store.fs.put_file(local, path))
+def _replace(store: Store, temporary: str, path: str) -> None:
+    """Move a local file to a path of the store."""
+    if store.is_local:
+        os.replace(temporary, path)
         return
-    hidden = f"{parent(path)}/{os.path.basename(local)}"
-    store.fs.makedirs(parent(path), exist_ok=True)
+    if store.fs.async_impl:  # the object stores, where an upload appears once it is complete
+        store.retrying(lambda: store.fs.put_file(temporary, path))
+    else:
+        hidden = f"{parent(path)}/{os.path.basename(temporary)}"
+        store.fs.makedirs(parent(path), exist_ok=True)
+        try:
+            store.fs.put_file(temporary, hidden)
+            store.fs.mv(hidden, path)
+        except BaseException:
+            store.remove(hidden)
+            raise
+    os.unlink(temporary)
+
+
+def _create(store: Store, temporary: str, path: str) -> bool:
+    """Move a local file to a path of the store, unless something is there. Returns whether it did."""
+    if store.stat(path):
+        return False
     try:
-        store.fs.put_file(local, hidden)
-        store.fs.mv(hidden, path)
-    except BaseException:
-        store.remove(hidden)
-        raise
+        if store.is_local:
+            os.link(temporary, path)
+        elif store.protocol in _CONDITIONAL_STORES:
+            store.retrying(lambda: store.fs.put_file(temporary, path, mode="create"))
+        else:
+            _replace(store, temporary, path)
+            return True
+    except OSError as error:
+        # Stores differ in the error that they give for a failed condition.
+        if isinstance(error, FileExistsError) or store.stat(path):
+            return False
+        if error.errno not in _UNSUPPORTED:
+            raise
+        _replace(store, temporary, path)
+        return True
+    os.unlink(temporary)
+    return True
 
 
 def publish_bytes(store: Store, path: str, data: bytes) -> None:

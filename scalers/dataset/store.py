@@ -1,5 +1,6 @@
 """A place that holds files: any fsspec store, with its failures turned into clear errors."""
 
+import copy
 import os
 import re
 import time
@@ -106,6 +107,17 @@ class Store:
             raise ConfigError(f"the package for {self.protocol}:// is not installed", hint) from None
         except Exception as error:
             raise ConfigError(f"cannot open {redact(self._url)}: {self._explain(error)}") from None
+
+    def parent(self) -> "Store":
+        """The folder that holds this file or folder."""
+        outer = copy.copy(self)
+        outer.root, _, own_name = self.root.rpartition("/")
+        outer.root = outer.root or "/"
+        outer.url = self.url.rpartition("/")[0]
+        outer.name = self.name.rpartition(f"/{own_name}")[0] or as_text(outer.root)
+        if self.is_local:
+            outer.url = outer.resolve(outer.root)
+        return outer
 
     def path_of(self, relative: str) -> str:
         return f"{self.root.rstrip('/')}/{relative}" if relative else self.root

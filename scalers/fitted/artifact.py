@@ -8,7 +8,8 @@ from itertools import accumulate
 import msgspec
 import polars as pl
 
-from scalers.dataset.partitions import is_visible, parent
+from scalers.dataset.partitions import parent
+from scalers.dataset.placement import refuse_among_data
 from scalers.dataset.publish import clear_folder, publish, sync_folder
 from scalers.dataset.reader import ParquetFile
 from scalers.dataset.store import Store
@@ -87,28 +88,22 @@ def refuse_destination(store: Store, sources: Sequence[str]) -> str | None:
         ) from None
 
 
-def refuse_among_data(store: Store, sources: Sequence[str], what: str) -> None:
-    for source in sources:
-        inside = store.url.removeprefix(f"{source}/")
-        if store.url == source or (inside != store.url and is_visible(inside)):
-            raise StorageError(
-                f"the {what} {store.name} would lie among the source's data, and be read as part of it",
-                "put it elsewhere",
-            )
-
-
 def write(
     store: Store, fits: Sequence[StepFit], training: Training, statistics: Statistics, overwrite: bool
 ) -> None:
     import pyarrow.parquet as pq
 
     artifact_id = identify(fits)
-    if refuse_destination(store, training.sources) not in (None, artifact_id) and not overwrite:
-        raise StorageError(
-            f"{store.name} holds a different artifact, which may be the only way to invert data "
-            "that it scaled",
-            "choose another name, or replace it with --overwrite (overwrite=True)",
-        )
+
+    def refuse_replacing() -> None:
+        if refuse_destination(store, training.sources) not in (None, artifact_id) and not overwrite:
+            raise StorageError(
+                f"{store.name} holds a different artifact, which may be the only way to invert data "
+                "that it scaled",
+                "choose another name, or replace it with --overwrite (overwrite=True)",
+            )
+
+    refuse_replacing()
     entries = [_StepEntry(fit.step, fit.targets, fit.keys.height, list(fit.parameters)) for fit in fits]  # type: ignore[arg-type]
     header = msgspec.json.encode(_Header(FORMAT_VERSION, artifact_id, entries, training))
     tables = (frame.to_arrow() for frame in layout.artifact_rows(fits, statistics))
@@ -124,7 +119,7 @@ def write(
         "data_page_version": "1.0",
     }
     with (
-        publish(store, store.root) as file,
+        publish(store, store.root, if_present=refuse_replacing) as file,
         pq.ParquetWriter(file, first.schema, store_schema=False, **options) as writer,
     ):
         writer.add_key_value_metadata({_KEY: header})

@@ -18,6 +18,7 @@ KINDS = {
     "unseen": ("rows in groups that the fit did not see", "rows"),
     "undefined": ("values with no inverse became NaN", "values"),
     "stale_kept": ("outputs were kept though their source is gone", "files"),
+    "unmarked": ("kept outputs may repeat rows of newer ones, so no _SUCCESS covers them", "files"),
     "unweighted": ("the weight column is missing, so each row counts once", ""),
 }
 

@@ -80,7 +80,7 @@ def test_throttling_and_dropped_connections_are_retried(s3, failure):
 
 
 def test_a_failed_upload_leaves_no_object(s3):
-    s3.intercept = lambda method, path: 403 if method == "PUT" else None
+    s3.intercept = lambda method, path: 403 if method == "PUT" and path.endswith(".parquet") else None
     with pytest.raises(scalers.StorageError, match=r"cannot write s3://.*part\.parquet"):
         scalers.transform(write_days("in", [1]), f"{s3.url}/out", scalers.fit("in"), **s3.options)
     assert s3.fs.find(s3.name) == []

@@ -14,7 +14,7 @@ import pytest
 
 import scalers
 from scalers.pipelines.fit import plan
-from tests.support.files import names, read, snapshot, write, write_days
+from tests.support.files import is_claim, names, read, snapshot, write, write_days
 from tests.support.servers import SCALERS, dask_cluster, process, wait_until
 
 TRANSFORM = [*SCALERS, "transform", "in", "-a", "a.parquet", "-o", "out", "--json"]
@@ -32,7 +32,7 @@ def expected():
 
 
 def contents(folder):
-    return {name: data for name, (data, _) in snapshot(folder).items()}
+    return {name: data for name, (data, _) in snapshot(folder).items() if not is_claim(name)}
 
 
 def temporary_files():

@@ -12,7 +12,7 @@ import pytest
 import scalers
 from scalers.dataset.reader import ParquetFile
 from tests.support import servers
-from tests.support.files import read_all, scale, write, write_days
+from tests.support.files import is_claim, read_all, scale, write, write_days
 
 AZURITE = Path(__file__).parents[2] / ".azurite/node_modules/.bin/azurite-blob"
 KEY = base64.b64encode(b"a key for testing").decode()
@@ -51,7 +51,8 @@ class Bucket:
 
     def names(self, folder):
         self.fs.invalidate_cache()
-        return sorted(path.partition(f"/{folder}/")[2] for path in self.fs.find(f"{self.url}/{folder}"))
+        paths = [path for path in self.fs.find(f"{self.url}/{folder}") if not is_claim(path)]
+        return sorted(path.partition(f"/{folder}/")[2] for path in paths)
 
     def download(self, folder):
         for name in self.names(folder):

@@ -81,7 +81,7 @@ def test_outputs_of_an_expired_partition_are_kept_unless_told(fitted, other):
     assert scalers.transform("in", "out", fitted).reports == {"stale_kept": {"day=01": 1}}
     refused("no source to be made from", "in", "out", other, overwrite=True)
     scalers.transform("in", "out", fitted, stale="remove")
-    assert sorted(os.listdir("out")) == ["_SUCCESS", "day=02", "day=03"]
+    assert sorted(path.name for path in Path("out").glob("day=*")) == ["day=02", "day=03"]
 
 
 def test_without_partitions_a_missing_source_stops_the_run(fitted):
@@ -121,7 +121,8 @@ def test_a_table_never_mixes_scales_or_sources(fitted, other):
     refused("another artifact", "in", "out", other, where="day = 3")
     refused("without `where`", "in", "out", other, where="day = 1", overwrite=True)
     refused("another source", write_days("second", [1]), "out", fitted)
-    scalers.transform("second", "out", other, overwrite=True)
+    refused("no source to be made from", "second", "out", other, overwrite=True)
+    scalers.transform("second", "out", other, overwrite=True, stale="remove")
     assert read_all("out")["x"].to_pylist() == [x / 2 for x in read_all("second")["x"].to_pylist()]
 
 
@@ -157,7 +158,7 @@ def test_a_failed_run_leaves_no_marker_and_removes_nothing(fitted):
     write("good/day=1/a.parquet", {"x": [-5]})
     with pytest.raises(scalers.DataError):
         scalers.transform("good", "out", logged)
-    assert names("out") == ["day=1/a.parquet", "day=1/b.parquet"]
+    assert names("out") == ["day=1/_REPLACING", "day=1/a.parquet", "day=1/b.parquet"]
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_published(fitted, monkeypatch):
@@ -168,7 +169,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_published(fitted, monkeypat
     monkeypatch.setattr(rewrite, "repage", repage)
     with pytest.raises(scalers.DataError, match=r"day=01/part\.parquet changed"):
         scalers.transform("in", "out", fitted)
-    assert names("out") == []
+    assert snapshot("out") == {}
 
 
 def test_temporary_files_are_cleared_only_if_their_writer_is_dead(fitted):

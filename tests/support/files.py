@@ -42,14 +42,23 @@ def read(path):
         return pq.ParquetFile(file, page_checksum_verification=True).read()
 
 
-def names(folder):
+def all_names(folder):
     return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+
+
+def is_claim(name):
+    return Path(name).name.startswith("_scalers.")
+
+
+def names(folder):
+    """Every file but a transform's claim."""
+    return [name for name in all_names(folder) if not is_claim(name)]
 
 
 def snapshot(folder):
     return {
         name: ((Path(folder) / name).read_bytes(), (Path(folder) / name).stat().st_mtime_ns)
-        for name in names(folder)
+        for name in all_names(folder)
     }
 
 

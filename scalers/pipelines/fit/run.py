@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scalers.dataset.disk import open_store
+from scalers.dataset.placement import refuse_among_data, source_addresses
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
 from scalers.execution.options import ClusterOptions
@@ -96,12 +97,12 @@ def fit(
                 f"the {min_partitions:,} required",
                 "check for missing days, or lower --min-partitions",
             )
-        urls = [store.url for store in sources.stores]
+        urls = source_addresses(source, sources.stores, storage_options)
         if output is not None:
             artifact.refuse_destination(open_store(output, storage_options), urls)
         cache_store = None if cache is None else open_store(cache, storage_options)
         if cache_store:
-            artifact.refuse_among_data(cache_store, urls, "cache")
+            refuse_among_data(cache_store, urls, "cache")
         sources, gathered = measure(sources, request, options, progress, steps, cache_store)
     elif cache is not None or min_partitions:
         raise ConfigError("cache and min_partitions apply to files, not to a frame")
@@ -118,7 +119,7 @@ def fit(
         rows=gathered.rows,
         weight=weight,
         where=where,
-        sources=tuple(store.url for store in sources.stores) if sources else (),
+        sources=tuple(urls) if sources else (),
         file_digests=digest_files(file.url for file in sources.files) if sources else b"",
         from_array=not sources and memory.is_array(source),
     )

@@ -2,14 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import BinaryIO
 
 from scalers.dataset.listing import DataFile
+from scalers.dataset.publish import publish
 from scalers.dataset.store import Store
+from scalers.errors import StorageError
 from scalers.fitted.notices import Notices, Reports
 from scalers.fitted.step_fit import StepFit
 from scalers.fitted.units import Binding, Unit, bind, outputs
+from scalers.pipelines.transform.claim import Claim
+from scalers.pipelines.transform.stamp import Scale, open_output
 
 
 @dataclass(frozen=True)
@@ -17,14 +23,23 @@ class Job:
     """`single` is true when DEST is one file."""
 
     fits: tuple[StepFit, ...]
-    artifact_id: str
-    inverse: bool
+    scale: Scale
     dest: Store
     single: bool
+    overwrite: bool
+    claim: Claim
+
+    @property
+    def artifact_id(self) -> str:
+        return self.scale.artifact_id
 
     @property
     def direction(self) -> str:
-        return "inverse" if self.inverse else "forward"
+        return self.scale.direction
+
+    @property
+    def inverse(self) -> bool:
+        return self.scale.direction == "inverse"
 
     @cached_property
     def units(self) -> list[Unit]:
@@ -41,6 +56,25 @@ class Job:
 
     def path_for(self, file: DataFile) -> str:
         return self.dest.root if self.single else self.dest.path_of(file.relative)
+
+    def publish(self, file: DataFile) -> AbstractContextManager[BinaryIO]:
+        """The output of a source file, which appears only while the run still holds its claim."""
+        exclusive = self.single and not self.overwrite  # no claim guards a DEST that is one file
+        return publish(
+            self.dest,
+            self.path_for(file),
+            before=self.claim.check,
+            if_present=self._refuse_other_scale if exclusive else None,
+        )
+
+    def _refuse_other_scale(self) -> None:
+        file = self.dest.stat(self.dest.root)
+        output = open_output(self.dest, file) if file else None
+        if not output or output.stamp.scale != self.scale:
+            raise StorageError(
+                f"{self.dest.name} was written meanwhile, with another artifact or by another program",
+                "choose another destination",
+            )
 
 
 @dataclass

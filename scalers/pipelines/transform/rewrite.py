@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 
 from scalers.dataset.listing import DataFile
-from scalers.dataset.publish import publish
 from scalers.dataset.reader import ParquetFile
 from scalers.errors import DataError
 from scalers.execution.cancel import Token
@@ -59,7 +58,7 @@ def rewrite_files(job: Job, files: Sequence[DataFile], token: Token) -> Written:
     for file in files:
         small = file.store.is_local and file.file.size < _SMALL_FILE_BYTES
         with (
-            publish(job.dest, job.path_for(file)) as output,
+            job.publish(file) as output,
             core_held() if file.store.is_local and not small else one_at_a_time(small),
             ParquetFile(file.store, file.file) as source,
         ):

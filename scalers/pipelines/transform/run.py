@@ -1,11 +1,13 @@
 """The transform job."""
 
+import random
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scalers.dataset import listing
 from scalers.dataset.disk import open_store
-from scalers.dataset.partitions import partition_of
+from scalers.dataset.listing import DataFile
+from scalers.dataset.partitions import is_partition, parent, partition_of
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ClusterError, ConfigError, suggest
 from scalers.execution.choose import open_runner
@@ -20,11 +22,19 @@ from scalers.fitted.scaler import FittedScaler, resolve
 from scalers.keywords import checks_keywords
 from scalers.pipelines.fit.plan import batches
 from scalers.pipelines.fit.sources import no_files, parse_where
-from scalers.pipelines.transform.audit import Audit, audit_files
-from scalers.pipelines.transform.destination import Decision, Destination, Stale
+from scalers.pipelines.transform.check_destination import Findings, check_files
+from scalers.pipelines.transform.claim import Claim
+from scalers.pipelines.transform.commit import Commit
+from scalers.pipelines.transform.destination import Destination
 from scalers.pipelines.transform.job import Job, Written
+from scalers.pipelines.transform.plan import Stale, make_plan
 from scalers.pipelines.transform.rewrite import rewrite_files
+from scalers.pipelines.transform.stamp import Scale
 
+if TYPE_CHECKING:
+    from scalers.dataset.where import Where
+
+_LONGEST_BACKOFF_SECONDS = 0.5
 _FOOTERS_PER_TASK = 256
 _TASK_BYTES = 16 << 20
 _TASK_FILES = 16
@@ -59,7 +69,8 @@ def transform(
         artifact: a fitted scaler, or where one is saved.
         where: an SQL condition on partition keys.
         inverse: restore scaled data.
-        overwrite: replace the outputs of another artifact or another source.
+        overwrite: replace the outputs of another artifact or another source. By itself, it never
+            deletes an output that cannot be made again.
         stale: whether to `remove` or `keep` outputs whose source file is gone.
 
     The other arguments are those of `fit`.
@@ -79,78 +90,101 @@ def transform(
     store, dest = open_store(source, storage_options), open_store(output, storage_options)
     fitted = resolve(artifact, storage_options)
     sources = listing.list_source(store, condition)
-    if not sources.files:
+    source_folder = store.parent() if sources.kind == "file" else store
+    is_partial = bool(condition) or is_partition(source_folder.root.rpartition("/")[2])
+    if not sources.files and not is_partial:
         raise no_files(store.name, condition)
-    for keys, file in {tuple(dict(file.keys)): file for file in sources.files}.items():
-        for name in sorted(condition.names - set(keys)) if condition else ():
-            raise ConfigError(
-                f"a transform's `where` may name only partition keys, and {file.name} has no key {name!r}",
-                suggest(name, keys) if keys else None,
-            )
+    if condition:
+        _require_partition_keys(condition, sources.files)
     single = (
         sources.kind == "file"
         and dest.root.endswith(".parquet")
         and bool(dest.stat(dest.root) or not dest.exists(dest.root))
     )
-    job = Job(fitted.fits, fitted.artifact_id, inverse, dest, single)
-    needed = [
-        *(binding.source for binding in job.bindings),
-        *(name for step in fitted.steps for name in step.by),
-    ]
-    destination = Destination(job, store, sources, condition)
+    scale = Scale(fitted.artifact_id, "inverse" if inverse else "forward")
 
-    notices = Notices()
     with open_runner(options, sources.files[:1], progress) as runner:
-        pairs = list(batches(destination.pairs(), lambda _: 0, 0, _FOOTERS_PER_TASK))
-        audit = runner.run(Stage("checking", audit_files, job, pairs, Audit.merge))
-        for name in dict.fromkeys(needed):
-            selection.require(name, audit.present, store.name)
-            notices.add("absent", name, len(sources.files) - audit.present[name])
-        decision = destination.decide(audit.outputs, overwrite, stale)
-        destination.begin(decision)
+        while True:
+            claim = Claim(scale, source_folder, dest, single)
+            job = Job(fitted.fits, scale, dest, single, overwrite, claim)
+            destination = Destination(job, store, sources, condition)
+            claim.refuse_rivals(overwrite, partial=bool(condition))
+            pairs = list(batches(destination.pairs(), lambda _: 0, 0, _FOOTERS_PER_TASK))
+            findings = runner.run(Stage("checking", check_files, job, pairs, Findings.merge))
+            notices = _check_columns(job, findings, store.name, len(sources.files))
+            plan = make_plan(destination, findings.outputs, overwrite, stale)
+            if not sources.files and not plan.remove:
+                raise no_files(store.name, condition)
+            if claim.take(plan.replacing):
+                break
+            # Two runs that saw each other have both withdrawn. The first to come back wins.
+            time.sleep(random.SystemRandom().uniform(0, _LONGEST_BACKOFF_SECONDS))
+        commit = Commit(destination, plan)
         try:
-            written = _write(runner, job, decision)
-        except BaseException:
-            destination.clear_temporary_files(decision.write)
+            commit.begin()
+            written = _write(runner, job, plan.write)
+            if not runner.is_local:  # a worker may have died on the way
+                commit.clear_temporary_files()
+            commit.finish()
+        except BaseException as error:
+            commit.abandon(error)
             raise
-    if not runner.is_local:  # a worker may have died on the way
-        destination.clear_temporary_files(decision.write)
-    destination.finish(decision)
 
-    for path in decision.kept:
-        notices.add("stale_kept", partition_of(dest.relative(path)) or dest.name)
+    repeating = plan.still_repeating
+    for path in plan.kept:
+        partition = partition_of(dest.relative(path)) or dest.name
+        notices.add("stale_kept", partition)
+        if parent(path) in repeating:
+            notices.add("unmarked", partition)
     reports = Notices(notices.reports, written.reports).reports
     report(reports)
     return TransformResult(
         artifact_id=job.artifact_id,
-        rows=written.rows + decision.skipped_rows,
+        rows=written.rows + plan.skipped_rows,
         files=len(sources.files),
-        files_skipped=len(sources.files) - len(decision.write),
+        files_skipped=len(sources.files) - len(plan.write),
         bytes_read=written.bytes_read,
         seconds=round(time.perf_counter() - started, 3),
         columns=[binding.output for binding in job.bindings],
         reports=reports,
-        files_removed=len(decision.remove),
+        files_removed=len(plan.remove),
         bytes_written=written.bytes_written,
         chunks=dict(written.chunks),
     )
 
 
-def _write(runner: Runner, job: Job, decision: Decision) -> Written:
-    remote = not job.dest.is_local or any(not file.store.is_local for file in decision.write[:1])
+def _require_partition_keys(where: "Where", files: list[DataFile]) -> None:
+    for keys, file in {tuple(dict(file.keys)): file for file in files}.items():
+        for name in sorted(where.names - set(keys)):
+            raise ConfigError(
+                f"a transform's `where` may name only partition keys, and {file.name} has no key {name!r}",
+                suggest(name, keys) if keys else None,
+            )
+
+
+def _check_columns(job: Job, findings: Findings, source_name: str, files: int) -> Notices:
+    """Refuse a column that every source file lacks, and report those that some lack."""
+    needed = [
+        *(binding.source for binding in job.bindings),
+        *(name for fit in job.fits for name in fit.step.by),
+    ]
+    notices = Notices()
+    for name in dict.fromkeys(needed if files else []):
+        selection.require(name, findings.present, source_name)
+        notices.add("absent", name, files - findings.present[name])
+    return notices
+
+
+def _write(runner: Runner, job: Job, files: list[DataFile]) -> Written:
+    remote = not job.dest.is_local or any(not file.store.is_local for file in files[:1])
     tasks = list(
-        batches(
-            decision.write,
-            lambda file: file.file.size,
-            _TASK_BYTES,
-            _TASK_FILES // 4 if remote else _TASK_FILES,
-        )
+        batches(files, lambda file: file.file.size, _TASK_BYTES, _TASK_FILES // 4 if remote else _TASK_FILES)
     )
     written = runner.run(
         Stage("writing", rewrite_files, job, tasks, Written.merge, waiting=8 if remote else 6)
     )
     if job.dest.is_local and not runner.is_local:
-        for path in map(job.path_for, decision.write):
+        for path in map(job.path_for, files):
             if not job.dest.stat(path):
                 raise ClusterError(
                     f"a worker wrote {job.dest.name_of(path)}, but it is not here",

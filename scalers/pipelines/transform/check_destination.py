@@ -8,11 +8,11 @@ from typing import NamedTuple
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
 from scalers.dataset.store import File
-from scalers.errors import DataError, StorageError
+from scalers.errors import DataError
 from scalers.execution.cancel import Token
 from scalers.fitted.units import check_columns
 from scalers.pipelines.transform.job import Job
-from scalers.pipelines.transform.stamp import Stamp, read_stamp
+from scalers.pipelines.transform.stamp import Scale, Stamp, open_output, read_stamp
 from scalers.threads import one_at_a_time, overlap
 
 
@@ -23,51 +23,44 @@ class Pair(NamedTuple):
     output: File | None
 
 
-class Existing(NamedTuple):
-    """An output of an earlier run."""
+class Output(NamedTuple):
+    """An output of an earlier run. `unchanged` says that its source is known to be as it was then."""
 
-    same_scale: bool
+    scale: Scale
     source: str
-    up_to_date: bool
+    unchanged: bool
     rows: int
 
 
 @dataclass
-class Audit:
-    """`present` counts, for each name in any source's schema, the sources that were seen with it."""
+class Findings:
+    """`outputs` holds the files that scalers wrote, by path. `present` counts the sources with each name."""
 
-    outputs: dict[str, Existing] = field(default_factory=dict)
+    outputs: dict[str, Output] = field(default_factory=dict)
     present: Counter[str] = field(default_factory=Counter)
 
     @staticmethod
-    def merge(parts: Sequence["Audit"]) -> "Audit":
-        merged = Audit()
+    def merge(parts: Sequence["Findings"]) -> "Findings":
+        merged = Findings()
         for part in parts:
             merged.outputs |= part.outputs
             merged.present.update(part.present)
         return merged
 
 
-def audit_files(job: Job, pairs: Sequence[Pair], token: Token) -> Audit:
+def check_files(job: Job, pairs: Sequence[Pair], token: Token) -> Findings:
     """Read footers only: each output's, and its source's unless the output is up to date."""
     checked: set[tuple[tuple[str, str], ...]] = set()
 
-    def audit(pair: Pair) -> Audit:
+    def check(pair: Pair) -> Findings:
         token.check()
-        found = Audit()
-        if pair.output:
-            stamp, output = _open_output(job, pair.output)
-            same_scale = (stamp.artifact_id, stamp.direction) == (job.artifact_id, job.direction)
-            current = pair.source and (pair.source.url, pair.source.file.identity)
-            existing = Existing(
-                same_scale,
-                stamp.source,
-                same_scale and (stamp.source, stamp.source_identity) == current,
-                output.footer.rows,
-            )
-            found.outputs[pair.output.path] = existing
-            if existing.up_to_date and pair.source:
-                found.present.update({*output.footer.schema.columns, *dict(pair.source.keys)})
+        found = Findings()
+        if pair.output and (opened := open_output(job.claim.table, pair.output)):
+            stamp, footer = opened
+            unchanged = pair.source is not None and stamp.is_made_from(pair.source)
+            found.outputs[pair.output.path] = Output(stamp.scale, stamp.source, unchanged, footer.rows)
+            if pair.source and unchanged and stamp.scale == job.scale:
+                found.present.update({*footer.schema.columns, *dict(pair.source.keys)})
                 return found
         if pair.source:
             with ParquetFile(pair.source.store, pair.source.file) as source:
@@ -83,24 +76,7 @@ def audit_files(job: Job, pairs: Sequence[Pair], token: Token) -> Audit:
         pair.source and not pair.source.store.is_local for pair in pairs[:1]
     )
     with one_at_a_time(not remote):
-        return Audit.merge(list(overlap(audit, pairs, remote)))
-
-
-def _open_output(job: Job, file: File) -> tuple[Stamp, ParquetFile]:
-    try:
-        output = ParquetFile(job.dest, file)
-    except DataError:
-        # Another run, on another partition, may have replaced it since it was listed.
-        if (now := job.dest.stat(file.path)) and now != file:
-            return _open_output(job, now)
-    else:
-        with output:
-            if stamp := read_stamp(output.footer):
-                return stamp, output
-    raise StorageError(
-        f"{job.dest.name_of(file.path)} is in the way, and scalers did not write it, so it is never replaced",
-        "choose an empty destination, or move the file away",
-    )
+        return Findings.merge(list(overlap(check, pairs, remote)))
 
 
 def _check_stamp(job: Job, stamp: Stamp | None, source: ParquetFile) -> None:
