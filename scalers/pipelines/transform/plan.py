@@ -66,10 +66,13 @@ def make_plan(destination: Destination, outputs: dict[str, Output], overwrite: b
         # Once the table is claimed for this source, an earlier source's outputs may stay in it.
         for path in destination.paths if job.claim.found else outputs:
             _refuse_other_source(destination, path, outputs.get(path))
+    interrupted = destination.repeating
     live, renewed = Partitions(map(destination.partition, destination.paths)), Partitions(new_files)
     for path in sorted(destination.existing.keys() - destination.paths.keys()):
         partition = destination.partition(path)
-        has_new_rows = renewed.may_share_rows(partition) or parent(path) in destination.repeating
+        has_new_rows = renewed.may_share_rows(partition) or (
+            parent(path) in interrupted and live.may_share_rows(partition)
+        )
         if destination.sources.kind == "delta" and destination.is_from_source(path, outputs[path].source):
             fate = Fate.SUPERSEDED if destination.paths or destination.selects(path) else Fate.EXPIRED
         else:
