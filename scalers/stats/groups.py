@@ -105,15 +105,6 @@ def locate(keys: pl.DataFrame, known: pl.DataFrame) -> Array:
     return rows if readable is None else np.where(readable.to_numpy(), rows, -1)
 
 
-def spells(text: pl.Series, places: Array, values: pl.Series) -> bool:
-    """Whether each value is what `text` says at its place."""
-    if values.dtype.is_nested():
-        return False
-    keys = _plain(values)
-    parsed = text if keys.dtype == pl.String else parse(text, keys.dtype)
-    return parsed.null_count() == text.null_count() and keys.eq_missing(parsed.gather(places)).all()
-
-
 def describe(keys: pl.DataFrame, row: int = 0) -> str:
     return ", ".join(repr(key) for key in keys.row(row))
 

@@ -12,7 +12,7 @@ import sys, time
 from scalers.pipelines.fit import measure
 from scalers.execution import runner, stage as stages
 from scalers.pipelines.fit.request import Request
-from scalers.pipelines.fit.sources import Sources
+from scalers.dataset.sources import Sources
 from scalers import Standard
 started = time.perf_counter()
 request = Request.of([Standard()], False, None, None)

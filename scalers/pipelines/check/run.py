@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from scalers.dataset.sources import Sources, is_paths, parse_where
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
 from scalers.execution.options import ClusterOptions
@@ -17,7 +18,6 @@ from scalers.keywords import checks_keywords
 from scalers.methods.step import Need
 from scalers.pipelines.fit import memory
 from scalers.pipelines.fit.request import Pick, Request
-from scalers.pipelines.fit.sources import Sources, is_paths, parse_where
 from scalers.pipelines.fit.survey import Survey
 from scalers.stats.moments import INFINITE
 from scalers.stats.table import RAW
@@ -89,7 +89,7 @@ def check(
         from scalers.pipelines.fit.measure import measure  # frames and arrays need no Dask
 
         sources = Sources.find(source, request.where, storage_options)
-        sources, gathered = measure(sources, request, options, progress)
+        gathered = measure(sources, request, options, progress)
     else:
         gathered = memory.gather_memory(source, request, fitted.columns, options, progress)
     survey = Survey.of(gathered, sources.name if sources else PLACE)

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from scalers.errors import DataError
-from scalers.fitted import selection
 from scalers.methods.step import Domain
 from scalers.pipelines.fit.request import ALL_COLUMNS, Layout, Request, Stripe
 from scalers.stats import table, values
@@ -40,10 +39,7 @@ class Rows(Protocol):
 
 @dataclass
 class Gathered:
-    """`layouts` has the first file and the number of files with each, and `widths` likewise.
-
-    `contradicted` has the watched partition keys for which some file stores other values.
-    """
+    """`layouts` has the first file and the number of files with each, and `widths` likewise."""
 
     statistics: Statistics = field(default_factory=dict)
     layouts: dict[Layout, tuple[str, int]] = field(default_factory=dict)
@@ -51,7 +47,6 @@ class Gathered:
     rows: int = 0
     bytes_read: int = 0
     files_skipped: int = 0
-    contradicted: frozenset[str] = frozenset()
 
     @staticmethod
     def merge(parts: Sequence["Gathered"]) -> "Gathered":
@@ -69,7 +64,6 @@ class Gathered:
                         "a vector column needs lists of one length",
                     )
             merged.rows += part.rows
-            merged.contradicted |= part.contradicted
             merged.bytes_read += part.bytes_read
             merged.files_skipped += part.files_skipped
         merged.statistics = table.merge([part.statistics for part in parts])
@@ -95,7 +89,9 @@ def gather(rows: Rows, request: Request, place: str, stripe: Stripe = ALL_COLUMN
     plan = request.plan(rows.layout)
     if not rows.count:
         return Gathered()
-    conditions = request.where.on_rows(rows.layout.keys) if request.where else ()
+    # A key that is also stored is read, to be checked against its folder.
+    unstored = set(rows.layout.keys) - dict(rows.layout.types).keys()
+    conditions = request.where.on_rows(unstored) if request.where else ()
     controls = list(
         dict.fromkeys(
             [*request.controls, *(name for condition in conditions for name in sorted(condition.names))]
@@ -154,7 +150,7 @@ def _select(
     """The rows that count (None for all), their weights, and how many rows `where` selects."""
     kept = weights = None
     if conditions:
-        keys = [name for name, kind in rows.layout.all_types().items() if kind == selection.PARTITION_KEY]
+        keys = rows.layout.keys
         kept = np.logical_and.reduce([condition.holds(control, keys, rows.count) for condition in conditions])
     selected = rows.count if kept is None else int(kept.sum())
     if request.weight is not None:

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from scalers.dataset.publish import clear_folder
+from scalers.dataset.sources import Sources
 from scalers.dataset.store import Store
 from scalers.errors import DataError
 from scalers.execution.cancel import Token
@@ -22,7 +23,6 @@ from scalers.pipelines.fit.gather import BATCH_ROWS, SORTED_ROWS, Gathered
 from scalers.pipelines.fit.plan import Share
 from scalers.pipelines.fit.request import Request, Stripe
 from scalers.pipelines.fit.scan import scan, scan_footers
-from scalers.pipelines.fit.sources import Sources
 from scalers.pipelines.fit.survey import Survey
 
 _SORTED_BYTES_PER_COLUMN = 1 << 20
@@ -37,21 +37,15 @@ def measure(
     progress: Progress | None,
     steps: Sequence[Step] = (),
     cache: Store | None = None,
-) -> tuple[Sources, Gathered]:
-    """The files that `where` comes to, and what they hold. The names in `steps` are checked first."""
+) -> Gathered:
+    """What the files hold. The names in `steps` are checked first."""
     last = lru_cache(partial(_peek, sources))
     with open_runner(options, sources.samples, progress) as runner:
         if steps and sources.size > _WORTH_CHECKING_FIRST:
             _check_names(runner, sources, last(), steps, request)
-        while True:
-            request = request._replace(where=sources.where, watched=sources.trusted)
-            if cache:
-                gathered = _read_cached(runner, sources, request, cache)
-            else:
-                gathered = runner.run(fit_stage(runner, sources, request, last))
-            if (corrected := sources.knowing(gathered.contradicted)) is sources:
-                return sources, gathered
-            sources = corrected
+        if cache:
+            return _read_cached(runner, sources, request, cache)
+        return runner.run(fit_stage(runner, sources, request, last))
 
 
 def _read_cached(runner: Runner, sources: Sources, request: Request, cache: Store) -> Gathered:

@@ -27,8 +27,7 @@ class Pick(NamedTuple):
 class Request(NamedTuple):
     """What a pass measures. A `lenient` one does without a weight or a number that is not there.
 
-    With `ranks_only` no parameter comes from a mean or a std. `watched` names the partition keys
-    whose folders are to be compared with a stored column of the same name.
+    With `ranks_only` no parameter comes from a mean or a std.
     """
 
     picks: tuple[Pick, ...]
@@ -36,7 +35,6 @@ class Request(NamedTuple):
     where: "Where | None" = None
     lenient: bool = False
     ranks_only: bool = False
-    watched: frozenset[str] = frozenset()
 
     @staticmethod
     def of(
@@ -108,7 +106,7 @@ class Layout(NamedTuple):
     labels: frozenset[str] = frozenset()
 
     def all_types(self) -> dict[str, str]:
-        """A column that is stored wins over a partition key of the same name."""
+        """A key that is also stored has the stored type."""
         stored = dict(self.types)
         return stored | {name: selection.PARTITION_KEY for name in self.keys if name not in stored}
 

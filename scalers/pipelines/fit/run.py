@@ -6,6 +6,7 @@ from typing import Any
 
 from scalers.dataset.disk import open_store
 from scalers.dataset.placement import refuse_among_data, source_addresses
+from scalers.dataset.sources import Sources, is_paths, parse_where
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
 from scalers.execution.options import ClusterOptions
@@ -23,7 +24,6 @@ from scalers.methods import METHODS, Standard, Step
 from scalers.pipelines.fit import memory
 from scalers.pipelines.fit.gather import Gathered
 from scalers.pipelines.fit.request import Request
-from scalers.pipelines.fit.sources import Sources, is_paths, parse_where
 from scalers.pipelines.fit.survey import Survey
 from scalers.stats.table import RAW, missing
 

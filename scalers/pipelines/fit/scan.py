@@ -1,13 +1,13 @@
 """A fit task: read a share of the files in batches, and return only their statistics."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from operator import itemgetter
 from typing import TypeVar
 
-import numpy as np
 import polars as pl
 
+from scalers.dataset.folder_keys import key_values
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile, Part, read_columns
 from scalers.errors import DataError
@@ -17,8 +17,6 @@ from scalers.parquet.thrift import unzigzag
 from scalers.pipelines.fit.gather import BATCH_ROWS, SORTED_ROWS, Gathered, gather
 from scalers.pipelines.fit.plan import Share, batches
 from scalers.pipelines.fit.request import ALL_COLUMNS, Layout, Request, Stripe
-from scalers.stats import groups
-from scalers.stats.ragged import Array
 from scalers.stats.table import fold
 from scalers.threads import one_at_a_time, overlap
 
@@ -55,31 +53,17 @@ class FileRows:
         if stored:
             frame, sizes = read_columns(self.parts, stored)
             self.bytes_read.update(zip((column.name for column in stored), sizes, strict=True))
-        if len(stored) == len(names):
+        if len(stored) == len(names) and set(names).isdisjoint(self.layout.keys):
             return frame
-        found = iter(frame)
+        found = dict(zip((column.name for column in stored), frame, strict=True))
         return pl.DataFrame(
-            [
-                (next(found) if name in self._columns else self._key(name)).alias(str(at))
-                for at, name in enumerate(names)
-            ]
+            [self._column(name, found.get(name)).alias(str(at)) for at, name in enumerate(names)]
         )
 
-    def contradicted(self, keys: Iterable[str]) -> frozenset[str]:
-        """The partition keys among these that the files also store, with other values than their folders."""
-        names = [name for name in keys if name in self._columns and name in self.layout.keys]
-        stored = zip(names, self.read(names) if names else (), strict=True)
-        return frozenset(name for name, values in stored if not groups.spells(*self._folders(name), values))
-
-    def _key(self, name: str) -> pl.Series:
-        if name not in self.layout.keys:
-            return pl.Series(dtype=pl.Null).clear(self.count)
-        return pl.Series.gather(*self._folders(name))
-
-    def _folders(self, name: str) -> tuple[pl.Series, Array]:
-        """Each file's text for a key, and each row's file."""
-        each = pl.Series([dict(file.keys)[name] for file in self.files], dtype=pl.String)
-        return each, np.repeat(np.arange(len(each), dtype=np.uint32), [part.rows for part in self.parts])
+    def _column(self, name: str, stored: pl.Series | None) -> pl.Series:
+        if name in self.layout.keys:
+            return key_values(name, self.files, [part.rows for part in self.parts], stored)
+        return pl.Series(dtype=pl.Null).clear(self.count) if stored is None else stored
 
 
 def open_files(files: Sequence[DataFile]) -> list[_Opened]:
@@ -95,18 +79,6 @@ def _each(function: Callable[[T], R], items: Sequence[T], files: Sequence[DataFi
 def scan_footers(_: None, share: Share, token: Token) -> Gathered:
     """The layouts alone."""
     return Gathered.merge([_counted(share, layout, run) for layout, run in _runs(open_files(share.files))])
-
-
-def sample_contradictions(file: DataFile, keys: Iterable[str]) -> frozenset[str]:
-    """`FileRows.contradicted` for a file's first rows. A damaged file is named if it is ever selected."""
-    with suppress(DataError):
-        [(layout, [(_, source)])] = _runs(open_files([file]))
-        for at, group in enumerate(source.footer.groups):
-            if group.rows:
-                return FileRows(layout, [(file, Part(source, range(at, at + 1), group.rows))]).contradicted(
-                    keys
-                )
-    return frozenset()
 
 
 def scan(request: Request, share: Share, token: Token) -> Gathered:
@@ -137,7 +109,6 @@ def _gather(
     try:
         with source if len(pieces) == 1 else nullcontext():
             gathered = gather(rows, request, source.name, stripe)
-            gathered.contradicted = rows.contradicted(() if stripe.number else request.watched)
     except DataError:
         # Find the file to blame. If none fails alone, they fail together, and merging says how.
         Gathered.merge([_gather(layout, [piece], request, stripe) for piece in pieces if pieces[1:]])

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from scalers.dataset.folder_keys import key_values
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
 from scalers.errors import DataError
@@ -265,9 +266,10 @@ class _FileRewrite:
 
     def _locate(self, fit: StepFit, state: _GroupState, held: _Held) -> Located | None:
         def key(name: str) -> pl.Series:
-            if name in self.footer.schema.columns:
-                return self._columns([name], state, held)[0]
-            return pl.Series([dict(self.file.keys).get(name)], dtype=pl.String)
+            if name not in self.footer.schema.columns:
+                return key_values(name, [self.file], [1], None)
+            [stored] = self._columns([name], state, held)
+            return key_values(name, [self.file], [len(stored)], stored)
 
         with state.lock:
             if fit not in state.located:

@@ -8,6 +8,7 @@ from scalers.dataset import listing
 from scalers.dataset.disk import open_store
 from scalers.dataset.listing import DataFile
 from scalers.dataset.partitions import is_partition, parent, partition_of
+from scalers.dataset.sources import no_files, parse_where
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ClusterError, ConfigError, suggest
 from scalers.execution.choose import open_runner
@@ -21,7 +22,6 @@ from scalers.fitted.result import TransformResult
 from scalers.fitted.scaler import FittedScaler, resolve
 from scalers.keywords import checks_keywords
 from scalers.pipelines.fit.plan import batches
-from scalers.pipelines.fit.sources import no_files, parse_where
 from scalers.pipelines.transform.check_destination import Findings, check_files
 from scalers.pipelines.transform.claim import Claim
 from scalers.pipelines.transform.commit import Commit

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from scalers.dataset import listing
+from scalers.dataset.folder_keys import overruled_keys
 from scalers.dataset.listing import DataFile
+from scalers.dataset.reader import ParquetFile
 from scalers.dataset.store import PathLike, StorageOptions, Store
 from scalers.errors import ConfigError, DataError, abridge
-from scalers.pipelines.fit.scan import sample_contradictions
 
 if TYPE_CHECKING:
     from scalers.dataset.where import Where
@@ -23,31 +25,23 @@ class Sources:
 
     @staticmethod
     def find(
-        source: PathLike | Sequence[PathLike], where: "Where | None", options: StorageOptions
+        source: PathLike | Sequence[PathLike],
+        where: "Where | None",
+        options: StorageOptions,
+        min_partitions: int | None = None,
     ) -> "Sources":
+        """List the files that `where` does not rule out. Fewer than `min_partitions` is an error."""
         stores = listing.expand([source] if isinstance(source, str | os.PathLike) else source, options)
         sources = Sources(stores, _list(stores, where), where)
-        if where and (files := sources.files or _list(stores, None)):
-            sources = sources.knowing(sample_contradictions(files[0], sources.trusted))
         if not sources.files:
             raise no_files(sources.name, where)
+        if min_partitions and sources.partitions < min_partitions:
+            raise DataError(
+                f"the fit selects {sources.partitions:,} partitions of {sources.name}, fewer than "
+                f"the {min_partitions:,} required",
+                "check for missing days, or lower --min-partitions",
+            )
         return sources
-
-    @property
-    def trusted(self) -> frozenset[str]:
-        """The names in `where` that folders decide, wherever they are partition keys."""
-        return self.where.names - self.where.stored if self.where else frozenset()
-
-    def knowing(self, contradicted: frozenset[str]) -> "Sources":
-        """The files to read, given keys that some file stores with other values than its folders.
-
-        The stored column wins. Most writers that store a key repeat the folder's value, and while that
-        holds the folders go on deciding, which spares reading the partitions that they rule out.
-        """
-        if not self.where or not (doubted := contradicted & self.trusted):
-            return self
-        where = replace(self.where, stored=self.where.stored | doubted)
-        return Sources(self.stores, _list(self.stores, where), where)
 
     @property
     def name(self) -> str:
@@ -91,9 +85,22 @@ def parse_where(sql: str | None) -> "Where | None":
     return Where.parse(sql)
 
 
+def _select(store: Store, where: "Where | None") -> list[DataFile]:
+    """A source's files. Folders do not prune by a key that the files' own column overrules."""
+    files = listing.list_source(store, where).files
+    if where and (samples := files or listing.list_source(store, None).files):
+        sample = samples[0]
+        if where.names & dict(sample.keys).keys():
+            with suppress(DataError):  # a damaged file is named if it is ever read
+                types = dict(ParquetFile(sample.store, sample.file).footer.schema.types)
+                if overruled := overruled_keys(sample, where.names, types):
+                    return listing.list_source(store, where.without(overruled)).files
+    return files
+
+
 def _list(stores: list[Store], where: "Where | None") -> list[DataFile]:
     """Every file once, in the order of their addresses, however the sources overlap."""
-    listed = [listing.list_source(store, where).files for store in stores]
+    listed = [_select(store, where) for store in stores]
     if len(listed) == 1:
         return listed[0]
     by_url = {file.url: file for files in listed for file in files}
