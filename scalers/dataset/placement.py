@@ -1,25 +1,14 @@
 """Keeping an artifact or a cache out of the data that it was made from."""
 
 import glob
-import os
 import re
 from collections.abc import Sequence
 
 from fsspec.utils import glob_translate
 
-from scalers.dataset.disk import open_store
 from scalers.dataset.partitions import is_visible
-from scalers.dataset.store import PathLike, StorageOptions, Store
+from scalers.dataset.store import Store
 from scalers.errors import StorageError
-
-
-def source_addresses(
-    source: PathLike | Sequence[PathLike], found: Sequence[Store], options: StorageOptions
-) -> list[str]:
-    """The addresses of the files and folders that were `found`, and of the patterns that matched them."""
-    given = [source] if isinstance(source, str | os.PathLike) else source
-    named = [open_store(location, options) for location in given]
-    return list(dict.fromkeys(store.url for store in [*named, *found]))
 
 
 def refuse_among_data(store: Store, sources: Sequence[str], what: str) -> None:

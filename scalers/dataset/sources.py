@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from scalers.dataset import listing
+from scalers.dataset.disk import open_store
 from scalers.dataset.folder_keys import overruled_keys
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
@@ -22,6 +23,7 @@ class Sources:
     stores: list[Store]
     files: list[DataFile]
     where: "Where | None"
+    given: list[Store]
 
     @staticmethod
     def find(
@@ -31,8 +33,11 @@ class Sources:
         min_partitions: int | None = None,
     ) -> "Sources":
         """List the files that `where` does not rule out. Fewer than `min_partitions` is an error."""
-        stores = listing.expand([source] if isinstance(source, str | os.PathLike) else source, options)
-        sources = Sources(stores, _list(stores, where), where)
+        locations = [source] if isinstance(source, str | os.PathLike) else source
+        stores = listing.expand(locations, options)
+        sources = Sources(
+            stores, _list(stores, where), where, [open_store(each, options) for each in locations]
+        )
         if not sources.files:
             raise no_files(sources.name, where)
         if min_partitions and sources.partitions < min_partitions:
@@ -46,6 +51,11 @@ class Sources:
     @property
     def name(self) -> str:
         return abridge((store.name for store in self.stores), 3)
+
+    @property
+    def addresses(self) -> list[str]:
+        """The addresses of the sources, and of what their patterns matched."""
+        return list(dict.fromkeys(store.url for store in [*self.given, *self.stores]))
 
     @property
     def size(self) -> int:

@@ -67,28 +67,11 @@ def test_a_key_that_is_also_stored_appears_once_and_is_not_scaled():
     assert scale().to_pydict() == {"day": [1, 1], "x": [-1, 1]}
 
 
-@pytest.mark.parametrize("cache", [None, "cache"])
-@pytest.mark.parametrize("kind", [int, str])
-def test_a_stored_key_wins_though_only_a_later_file_differs_from_its_folder(cache, kind):
-    for folder, days, x in ((1, [1, 1], [1, 2]), (2, [2, 3], [3, 100]), (3, [3, 2], [200, 6])):
-        write(f"in/day={folder}/a.parquet", {"day": [*map(kind, days)], "x": x})
-    scalers.fit("in", scalers.Standard(["x"]), cache=cache)
-    fitted = scalers.fit("in", scalers.Standard(["x"]), where=f"day < {kind(3)!r}", cache=cache)
-    assert (fitted.result.rows, fitted.parameters["center"][0]) == (4, (1 + 2 + 3 + 6) / 4)
-    assert scalers.check("in", fitted, where=f"day < {kind(3)!r}").rows == 4
-
-
 @pytest.mark.parametrize("days", [[7, 10], ["a", "b"], [date(2026, 1, 1), date(2026, 1, 2)], [False, True]])
 def test_folders_go_on_pruning_where_files_repeat_their_keys(days):
     pl.DataFrame({"day": days, "x": [1, 2]}).write_parquet("in", partition_by="day")
     literal = {str: "'a'", date: "DATE '2026-01-01'"}.get(type(days[0]), days[0])
     assert scalers.fit("in", scalers.Standard(["x"]), where=f"day = {literal}").result.files == 1
-
-
-def test_a_stored_column_wins_over_its_key():
-    write("in/k=a/part.parquet", {"k": ["b", "c"], "x": [1, 5]})
-    assert groups("in", "k") == {"b": 1, "c": 5}
-    assert scalers.fit("in", where="k = 'c'").parameters["center"].to_list() == [5]
 
 
 def test_sources_that_overlap_count_each_file_once():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scalers.dataset.disk import open_store
-from scalers.dataset.placement import refuse_among_data, source_addresses
+from scalers.dataset.placement import refuse_among_data
 from scalers.dataset.sources import Sources, is_paths, parse_where
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
@@ -90,20 +90,14 @@ def fit(
     if is_paths(source):
         from scalers.pipelines.fit.measure import measure  # frames and arrays need no Dask
 
-        sources = Sources.find(source, request.where, storage_options)
-        if min_partitions and sources.partitions < min_partitions:
-            raise DataError(
-                f"the fit selects {sources.partitions:,} partitions of {sources.name}, fewer than "
-                f"the {min_partitions:,} required",
-                "check for missing days, or lower --min-partitions",
-            )
-        urls = source_addresses(source, sources.stores, storage_options)
+        sources = Sources.find(source, request.where, storage_options, min_partitions)
+        urls = sources.addresses
         if output is not None:
             artifact.refuse_destination(open_store(output, storage_options), urls)
         cache_store = None if cache is None else open_store(cache, storage_options)
         if cache_store:
             refuse_among_data(cache_store, urls, "cache")
-        sources, gathered = measure(sources, request, options, progress, steps, cache_store)
+        gathered = measure(sources, request, options, progress, steps, cache_store)
     elif cache is not None or min_partitions:
         raise ConfigError("cache and min_partitions apply to files, not to a frame")
     else:
