@@ -11,13 +11,16 @@ import polars as pl
 from scalers.dataset.store import Changed, File, Store, as_text
 from scalers.errors import DataError
 from scalers.parquet import decode
-from scalers.parquet.chunk import Extents, Span
+from scalers.parquet.chunk import Extents, SourceChunk, Span, chunks_of
+from scalers.parquet.dictionary import open_chunk
 from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import TRAILER, Footer, Group, footer_size
 from scalers.parquet.format import MAGIC
-from scalers.parquet.pages import has_checksum, read_pages
+from scalers.parquet.pages import read_pages, verify
 from scalers.parquet.schema import Column
+from scalers.parquet.shapes import has_checksum
 from scalers.parquet.thrift import Damaged
+from scalers.stats.ragged import Array
 from scalers.threads import one_at_a_time, overlap, parallel_map
 
 _SMALLEST_TAIL = 8 << 10
@@ -25,6 +28,9 @@ _LARGEST_TAIL = 256 << 10
 _PAGE_HEADER_START = 24
 # Polars takes about as long to open a file as it takes to copy this much of one.
 _WORTH_OPENING = 512 << 10
+# Below this many rows to a chunk, or above this many bytes to a row, decoding text is the quicker way.
+_FEWEST_ENCODED_ROWS = 30_000
+_MOST_ENCODED_BYTES_PER_ROW = 7
 
 
 class ParquetFile:
@@ -157,14 +163,61 @@ def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.D
     return frame, excerpt.column_sizes
 
 
+class EncodedValues(NamedTuple):
+    """Rows as positions in a dictionary, where `len(dictionary)` stands for null.
+
+    The dictionary holds no null. It may repeat a value, or hold one that no row has.
+    """
+
+    dictionary: pl.Series
+    indices: Array
+
+
+def read_encoded(parts: Sequence[Part], column: Column) -> list[EncodedValues] | None:
+    """A text or binary column of parts that share a schema, with an item for each row group in order.
+
+    No value is made for each row of a dictionary-encoded page. The result is None, and nothing has been
+    fetched, where `read_columns` is the quicker way.
+    """
+    groups = [(part.source, group) for part in parts for group in part.row_groups]
+    rows = sum(group.rows for _, group in groups)
+    if column.type not in ("string", "binary") or rows < _FEWEST_ENCODED_ROWS * max(len(groups), 1):
+        return None
+    if any(part.source.footer.understates_sizes for part in parts):
+        return None
+    chunks: list[SourceChunk] = []
+    for part in parts:
+        with part.source:
+            chunks += chunks_of(
+                [group.chunks[column.leaves[0]] for group in part.row_groups], part.source.footer
+            )
+    if sum(chunk.raw_size for chunk in chunks) > _MOST_ENCODED_BYTES_PER_ROW * rows:
+        return None
+
+    def read(at: int) -> EncodedValues:
+        (source, group), chunk = groups[at], chunks[at]
+        with source:
+            if chunk.values != group.rows:
+                raise Damaged("a column chunk and its row group differ in their rows")
+            [data] = source.read([chunk.span])
+            if opened := open_chunk(chunk, data, column):
+                return EncodedValues(pl.Series(opened.entries), opened.indices)
+        [values] = source.decode([group], [column.name], {chunk.span: data})
+        present = values.is_not_null().to_numpy()
+        return EncodedValues(values.drop_nulls(), np.where(present, present.cumsum() - 1, present.sum()))
+
+    remote = not all(part.source.store.is_local for part in parts)
+    return list((overlap if remote else parallel_map)(read, range(len(groups))))
+
+
 def _pages_hold(part: Part, columns: Sequence[Column]) -> bool:
     """Whether the pages pass any checksums, which Polars ignores. If not, PyArrow will say why."""
     source = part.source
 
-    def verify(extent: list[int]) -> None:
+    def verify_chunk(extent: list[int]) -> None:
         values, start, size = extent
         for page in read_pages(source.read([(start, size)])[0], values):
-            page.verify()
+            verify(page)
 
     with source, suppress(Damaged):
         if has_checksum(source.read([(len(MAGIC), _PAGE_HEADER_START)])[0]):
@@ -174,7 +227,9 @@ def _pages_hold(part: Part, columns: Sequence[Column]) -> bool:
                 for column in columns
                 for leaf in column.leaves
             ]
-            list(parallel_map(verify, np.transpose(Extents.of(entries, source.footer.data_end)).tolist()))
+            list(
+                parallel_map(verify_chunk, np.transpose(Extents.of(entries, source.footer.data_end)).tolist())
+            )
         return True
     return False
 

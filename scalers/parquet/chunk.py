@@ -97,13 +97,16 @@ class SourceChunk(NamedTuple):
 
 def source_chunks(footer: Footer) -> list[list[SourceChunk]]:
     """The chunks of each row group."""
-    entries = [entry for group in footer.groups for entry in group.chunks]
+    chunks = iter(chunks_of([entry for group in footer.groups for entry in group.chunks], footer))
+    return [list(islice(chunks, len(group.chunks))) for group in footer.groups]
+
+
+def chunks_of(entries: Sequence[Entry], footer: Footer) -> list[SourceChunk]:
     extents = (each.tolist() for each in Extents.of(entries, footer.data_end))
-    chunks = (
+    return [
         SourceChunk(entry.written, values, start, size, *entry.details())
         for entry, values, start, size in zip(entries, *extents, strict=True)
-    )
-    return [list(islice(chunks, len(group.chunks))) for group in footer.groups]
+    ]
 
 
 def fetch(footer: Footer, chunks: Sequence[SourceChunk], read: ReadRanges) -> list[bytes]:

@@ -46,6 +46,18 @@ def by_polars(query: pl.LazyFrame, rows: int, columns: Sequence[Column]) -> pl.D
 
 def by_arrow(file: bytes, rows: int, columns: Sequence[Column]) -> pl.DataFrame:
     """Unlike Polars, it verifies checksums, and works around the faults of old writers."""
+    arrays = zip(arrays_by_arrow(file, rows), columns, strict=True)
+    return pl.DataFrame(
+        [_as_series(array, column).alias(str(at)) for at, (array, column) in enumerate(arrays)]
+    )
+
+
+def column_by_arrow(file: bytes, rows: int, column: Column) -> pl.Series:
+    [array] = arrays_by_arrow(file, rows)
+    return _as_series(array, column)
+
+
+def arrays_by_arrow(file: bytes, rows: int) -> list[pa.ChunkedArray]:
     try:
         table = pq.ParquetFile(
             pa.BufferReader(file),
@@ -58,12 +70,13 @@ def by_arrow(file: bytes, rows: int, columns: Sequence[Column]) -> pl.DataFrame:
         raise Damaged(first_line(error)) from None
     if table.num_rows != rows:
         raise Damaged("a column chunk holds fewer rows than its row group")
-    decoded: list[pl.Series] = []
-    for values, column in zip(table.columns, columns, strict=True):
-        if column.decimal[0] > _WIDEST_POLARS_DECIMAL:
-            values = values.cast(pa.float64() if column.flat else pa.large_list(pa.float64()))
-        decoded.append(pl.Series(values).alias(str(len(decoded))))
-    return _finished(pl.DataFrame(decoded), columns)
+    return list(table.columns)
+
+
+def _as_series(array: pa.ChunkedArray, column: Column) -> pl.Series:
+    if column.decimal[0] > _WIDEST_POLARS_DECIMAL:
+        array = array.cast(pa.float64() if column.flat else pa.large_list(pa.float64()))
+    return _with_meaning(pl.Series(array), column)
 
 
 def _finished(frame: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:

@@ -13,14 +13,25 @@ import numpy as np
 from scalers.parquet import thrift
 from scalers.parquet.chunk import LARGEST_DICTIONARY_HEADER, Extents, Span
 from scalers.parquet.footer import Footer, Group, closing_bytes
-from scalers.parquet.format import MAGIC, FileMetaData, RowGroup, SchemaElement
-from scalers.parquet.pages import has_checksum
+from scalers.parquet.format import (
+    MAGIC,
+    ColumnChunk,
+    ColumnMetaData,
+    FileMetaData,
+    PageType,
+    RowGroup,
+    SchemaElement,
+)
+from scalers.parquet.pages import PageWriter
 from scalers.parquet.schema import Column
-from scalers.parquet.thrift import Damaged
+from scalers.parquet.shapes import has_checksum
+from scalers.parquet.thrift import Damaged, Struct
 from scalers.stats.ragged import offsets_of
 
 # Some writers put a copy of its metadata after each chunk.
 _WIDEST_GAP_READ = 256
+# The format requires these lists, but a decoder does without them.
+_NO_ENCODINGS, _NO_PATH = thrift.listing(thrift.I32, []), thrift.listing(thrift.BINARY, [])
 
 
 class Piece(NamedTuple):
@@ -98,3 +109,31 @@ class Excerpt:
             [root, *(element for column in self._columns for element in column.elements)]
         )
         return b"".join([MAGIC, *chain.from_iterable(fetched), closing_bytes(fields, groups, self.rows)])
+
+
+def file_of_pages(pages: PageWriter, element: Struct) -> bytes:
+    """A file with one flat column, which `element` declares, and one chunk."""
+    rows = sum([count for kind, _, count, _ in pages.pages if kind != PageType.DICTIONARY])
+    metadata = {
+        ColumnMetaData.TYPE: element.get(SchemaElement.TYPE, thrift.i32(0)),
+        ColumnMetaData.ENCODINGS: _NO_ENCODINGS,
+        ColumnMetaData.PATH: _NO_PATH,
+        ColumnMetaData.CODEC: thrift.i32(pages.codec),
+        ColumnMetaData.NUM_VALUES: thrift.i64(rows),
+        ColumnMetaData.UNCOMPRESSED_SIZE: thrift.i64(pages.raw_size),
+        ColumnMetaData.COMPRESSED_SIZE: thrift.i64(pages.size),
+        ColumnMetaData.DATA_PAGE_OFFSET: thrift.i64(len(MAGIC)),
+    }
+    chunk = {ColumnChunk.FILE_OFFSET: thrift.i64(0), ColumnChunk.META_DATA: thrift.struct(metadata)}
+    group = {
+        RowGroup.COLUMNS: thrift.structs([chunk]),
+        RowGroup.TOTAL_BYTE_SIZE: thrift.i64(0),
+        RowGroup.NUM_ROWS: thrift.i64(rows),
+    }
+    return b"".join([MAGIC, *pages.parts, closing_bytes(schema_fields([element]), [group], rows)])
+
+
+def schema_fields(elements: list[Struct]) -> Struct:
+    """The footer of a file with one column, but for its rows."""
+    root = {SchemaElement.NAME: thrift.binary(b"root"), SchemaElement.NUM_CHILDREN: thrift.i32(1)}
+    return {FileMetaData.VERSION: thrift.i32(1), FileMetaData.SCHEMA: thrift.structs([root, *elements])}

@@ -60,6 +60,23 @@ class PageHeader:
     TYPE, UNCOMPRESSED_SIZE, COMPRESSED_SIZE, CRC, DATA, INDEX, DICTIONARY, DATA_V2 = range(1, 9)
 
 
+class DataPageHeader:
+    NUM_VALUES, ENCODING, DEFINITION_LEVEL_ENCODING, REPETITION_LEVEL_ENCODING = range(1, 5)
+
+
+class DataPageHeaderV2:
+    NUM_VALUES, NUM_NULLS, NUM_ROWS, ENCODING = range(1, 5)
+    DEFINITION_LEVELS_SIZE, REPETITION_LEVELS_SIZE, IS_COMPRESSED = range(5, 8)
+
+
+class DictionaryPageHeader:
+    NUM_VALUES, ENCODING = 1, 2
+
+
+class PageEncodingStats:
+    PAGE_TYPE, ENCODING, COUNT = 1, 2, 3
+
+
 class PageType:
     DATA, INDEX, DICTIONARY, DATA_V2 = range(4)
 

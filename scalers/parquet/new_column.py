@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 from scalers.errors import DataError
 from scalers.parquet import decode, thrift
 from scalers.parquet.changes import Change, arrow_type
+from scalers.parquet.excerpt import schema_fields
 from scalers.parquet.footer import closing_bytes, parse_file
-from scalers.parquet.format import MAGIC, FileMetaData, SchemaElement
+from scalers.parquet.format import MAGIC, SchemaElement
 from scalers.parquet.schema import Column, Schema
 from scalers.parquet.thrift import Field, Struct
 
@@ -68,13 +69,8 @@ def _own_type(column: Column) -> pa.DataType:
             f"column {column.name!r} holds numbers of over 64 bits or 38 digits, which cannot be written",
             "use a step that gives floats, or store the column in a narrower type",
         )
-    root = {SchemaElement.NAME: thrift.binary(b"root"), SchemaElement.NUM_CHILDREN: thrift.i32(1)}
-    fields = {
-        FileMetaData.VERSION: thrift.i32(1),
-        FileMetaData.SCHEMA: thrift.structs([root, *column.elements]),
-    }
     empty_file = pq.ParquetFile(
-        pa.BufferReader(MAGIC + closing_bytes(fields, [], 0)),
+        pa.BufferReader(MAGIC + closing_bytes(schema_fields(column.elements), [], 0)),
         coerce_int96_timestamp_unit="us",
         arrow_extensions_enabled=True,
         binary_type=pa.large_binary(),

@@ -1,18 +1,24 @@
-"""The pages of a column chunk: their headers, and their compression."""
+"""The pages of a flat column's chunk: their headers, their checksums and their compression."""
 
 import threading
-from collections.abc import Iterable
-from itertools import repeat
+from functools import lru_cache
 from typing import Any, TypeAlias
 
-import msgspec
 import pyarrow as pa
 from zlib_ng import zlib_ng
 
 from scalers.parquet import thrift
-from scalers.parquet.format import Codec, Encoding, PageHeader, PageType
-from scalers.parquet.shapes import UNCHECKED_PAGE, match_page
-from scalers.parquet.thrift import Damaged, unzigzag, zigzag
+from scalers.parquet.format import (
+    Codec,
+    DataPageHeader,
+    DataPageHeaderV2,
+    DictionaryPageHeader,
+    Encoding,
+    PageHeader,
+    PageType,
+)
+from scalers.parquet.shapes import Page, match_page
+from scalers.parquet.thrift import Damaged, Field, i32
 
 # Anything that exposes bytes: bytes, a memoryview, a NumPy array or an Arrow buffer.
 Buffer: TypeAlias = Any
@@ -26,87 +32,28 @@ CODECS = {
 }
 # A file does not record its level. These are the usual ones, where PyArrow's defaults are not.
 LEVELS = {Codec.GZIP: 6, Codec.BROTLI: 4, Codec.ZSTD: 3}
+
+_LEVELS_PREFIX = 4  # in a version 1 page, the levels start with their size
 _per_thread = threading.local()
-# The byte that opens a page's details, by its kind and by whether it has a checksum: how far their
-# field is from the last one, then their type.
-_OPENINGS = {
-    (kind, last == PageHeader.CRC): bytes([(field - last) << 4 | thrift.STRUCT])
-    for kind, field in (
-        (PageType.DATA, PageHeader.DATA),
-        (PageType.DICTIONARY, PageHeader.DICTIONARY),
-        (PageType.DATA_V2, PageHeader.DATA_V2),
-    )
-    for last in (PageHeader.COMPRESSED_SIZE, PageHeader.CRC)
-}
-
-
-class Page(msgspec.Struct, gc=False):
-    """`details` holds the numbers of its kind's own header, encoded. `end` is its end in its chunk.
-
-    `level_bytes`, `nulls` and `compressed` mean something only for version 2 data pages, and
-    `level_encoding` only for version 1.
-    """
-
-    kind: int
-    values: int
-    encoding: int
-    raw_size: int
-    crc: int | None
-    details: bytes
-    body: memoryview
-    end: int
-    holds_values: bool
-    level_encoding: int = 0
-    level_bytes: int = 0
-    nulls: int = 0
-    compressed: bool = True
-
-    def verify(self) -> None:
-        if self.crc is not None and checksum(self.body) != self.crc:
-            raise Damaged("a page fails its checksum")
-
-    def header(self, raw_size: int, size: int, crc: int | None, compressed: bool) -> bytes:
-        """Its header for another body, without the statistics and order of the old values."""
-        return b"\x15%c\x15%b\x15%b%b%b%b%b\0\0" % (
-            2 * self.kind,
-            zigzag(raw_size),
-            zigzag(size),
-            b"" if crc is None else b"\x15" + zigzag(crc),
-            _OPENINGS[self.kind, crc is not None],
-            self.details,
-            b"" if self.kind != PageType.DATA_V2 else b"\x11" if compressed else b"\x12",
-        )
 
 
 def read_pages(chunk: bytes, values: int) -> list[Page]:
     """The pages that hold a chunk's `values` values."""
-    view, at, pages = memoryview(chunk), 0, []
+    at, pages = 0, []
     while values > 0:
-        found, at = match_page(chunk, at)
-        parts: Any = found.groups()
-        kind, raw_size, size, crc, opening, details, count, second, third, fourth, fifth, sixth, flag = parts
-        kind, raw_size, size, count = unzigzag(kind), unzigzag(raw_size), unzigzag(size), unzigzag(count)
-        has = PageType.DATA_V2 if fifth else PageType.DATA if third else PageType.DICTIONARY
-        if kind != has or opening != _OPENINGS[kind, bool(crc)]:
-            raise Damaged("a page is of an unknown kind")
-        values -= 0 if kind == PageType.DICTIONARY else count
-        if not 0 <= size <= len(chunk) - at or not 0 <= raw_size < 1 << 31 or count < 0 or values < 0:
+        page = match_page(chunk, at)
+        if page.kind != PageType.DICTIONARY:
+            values -= page.values
+        if not 0 <= page.raw_size < 1 << 31 or page.values < 0 or values < 0:
             raise Damaged("a page's size does not fit its column chunk")
-        encoding, body, at = unzigzag(fourth if fifth else second), view[at : at + size], at + size
-        holds_values = kind == PageType.DICTIONARY or encoding == Encoding.PLAIN
-        page = Page(kind, count, encoding, raw_size, crc and unzigzag(crc), details, body, at, holds_values)
-        if fifth:
-            page.level_bytes, page.nulls = unzigzag(fifth) + unzigzag(sixth), unzigzag(second)
-            page.compressed = flag != b"\x12"
-        elif third:
-            page.level_encoding = unzigzag(third)
         pages.append(page)
+        at = page.end
     return pages
 
 
-def has_checksum(data: bytes, starts: Iterable[int] = (0,)) -> bool:
-    """Whether any page that starts there may have a checksum. A writer gives one to all or none."""
-    return not all(map(UNCHECKED_PAGE.match, repeat(data), starts))
+def verify(page: Page) -> None:
+    if page.crc is not None and checksum(page.body) != page.crc:
+        raise Damaged("a page fails its checksum")
 
 
 def checksum(*parts: Buffer) -> int:
@@ -117,27 +64,136 @@ def checksum(*parts: Buffer) -> int:
     return crc - (1 << 32) if crc >> 31 else crc
 
 
-class Compressor:
-    """One codec. Not shared between threads, since zlib's keeps state."""
-
-    def __init__(self, codec: int) -> None:
-        self._codec = None if codec == Codec.UNCOMPRESSED else pa.Codec(CODECS[codec], LEVELS.get(codec))
-
-    def compress(self, data: Buffer) -> Buffer:
-        return data if self._codec is None else self._codec.compress(data)
-
-    def decompress(self, data: memoryview, size: int) -> memoryview:
-        if self._codec is not None:
-            try:
-                data = memoryview(self._codec.decompress(data, size, True) if size else b"")
-            except (OSError, pa.ArrowException):
-                raise Damaged("a page cannot be decompressed") from None
-        if len(data) != size:
-            raise Damaged("a page is not the size that its header says")
-        return data
+def unpack(page: Page, codec: int, optional: bool) -> tuple[Buffer, Buffer]:
+    """A page's null levels and what follows them, both uncompressed."""
+    verify(page)
+    if page.kind == PageType.DATA_V2:
+        split = page.level_bytes
+        if not 0 <= split <= min(len(page.body), page.raw_size):
+            raise Damaged("a page's levels are larger than the page")
+        codec = codec if page.compressed else Codec.UNCOMPRESSED
+        return page.body[:split], decompress(page.body[split:], page.raw_size - split, codec)
+    raw = decompress(page.body, page.raw_size, codec)
+    if not optional or page.kind == PageType.DICTIONARY:
+        return b"", raw
+    split = _LEVELS_PREFIX + int.from_bytes(raw[:_LEVELS_PREFIX], "little")
+    if split > len(raw):
+        raise Damaged("a page's levels are larger than the page")
+    return raw[:split], raw[split:]
 
 
-def compressor(codec: int) -> Compressor:
-    """This thread's own."""
-    made: dict[int, Compressor] = vars(_per_thread)  # type: ignore[assignment]
-    return made[codec] if codec in made else made.setdefault(codec, Compressor(codec))
+def with_size(levels: bytes) -> bytes:
+    """Levels as a version 1 page holds them."""
+    return len(levels).to_bytes(_LEVELS_PREFIX, "little") + levels
+
+
+class PageWriter:
+    """Collects a chunk's pages. Their headers have no statistics, and claim no order of the values."""
+
+    def __init__(self, codec: int, checksummed: bool) -> None:
+        self.codec, self._checksummed = codec, checksummed
+        self.parts: list[Buffer] = []
+        self.size = self.raw_size = 0
+        # For each page: its kind, its encoding, its count of values, and where it ends.
+        self.pages: list[tuple[int, int, int, int]] = []
+
+    def add(self, page: Page, levels: Buffer, payload: Buffer) -> None:
+        """Add a page that is like `page` but for its contents, which are given uncompressed."""
+        raw_size = len(levels) + len(payload)
+        if self.codec == Codec.UNCOMPRESSED:
+            body, size = [levels, payload], raw_size
+        else:
+            if page.kind == PageType.DATA and len(levels):
+                levels, payload = b"", b"".join((levels, payload))
+            body = [levels, compress(payload, self.codec)]
+            size = len(levels) + len(body[1])
+        crc = checksum(*body) if self._checksummed else None
+        self._add(page, body, raw_size, size, crc, self.codec != Codec.UNCOMPRESSED)
+
+    def copy(self, page: Page) -> None:
+        """Add a page of the same codec as it is."""
+        self._add(page, [page.body], page.raw_size, len(page.body), page.crc, page.compressed)
+
+    def _add(
+        self, page: Page, body: list[Buffer], raw_size: int, size: int, crc: int | None, compressed: bool
+    ) -> None:
+        number, details = _details(
+            page.kind,
+            page.values,
+            page.encoding,
+            page.level_encoding,
+            page.level_bytes,
+            page.nulls,
+            compressed,
+        )
+        fields = {
+            PageHeader.TYPE: i32(page.kind),
+            PageHeader.UNCOMPRESSED_SIZE: i32(raw_size),
+            PageHeader.COMPRESSED_SIZE: i32(size),
+            number: details,
+        }
+        if crc is not None:
+            fields[PageHeader.CRC] = i32(crc)
+        header = thrift.write_struct(fields)
+        self.parts += (header, *body)
+        self.size += len(header) + size
+        self.raw_size += len(header) + raw_size
+        self.pages.append((page.kind, page.encoding, page.values, self.size))
+
+
+@lru_cache(maxsize=1024)
+def _details(
+    kind: int, values: int, encoding: int, level_encoding: int, level_bytes: int, nulls: int, compressed: bool
+) -> tuple[int, Field]:
+    """The part of a header that belongs to its kind of page, and its field's id."""
+    if kind == PageType.DICTIONARY:
+        fields = {DictionaryPageHeader.NUM_VALUES: i32(values), DictionaryPageHeader.ENCODING: i32(encoding)}
+        return PageHeader.DICTIONARY, thrift.struct(fields)
+    if kind == PageType.DATA:
+        fields = {
+            DataPageHeader.NUM_VALUES: i32(values),
+            DataPageHeader.ENCODING: i32(encoding),
+            DataPageHeader.DEFINITION_LEVEL_ENCODING: i32(level_encoding),
+            DataPageHeader.REPETITION_LEVEL_ENCODING: i32(Encoding.RLE),
+        }
+        return PageHeader.DATA, thrift.struct(fields)
+    fields = {
+        DataPageHeaderV2.NUM_VALUES: i32(values),
+        DataPageHeaderV2.NUM_NULLS: i32(nulls),
+        DataPageHeaderV2.NUM_ROWS: i32(values),
+        DataPageHeaderV2.ENCODING: i32(encoding),
+        DataPageHeaderV2.DEFINITION_LEVELS_SIZE: i32(level_bytes),
+        DataPageHeaderV2.REPETITION_LEVELS_SIZE: i32(0),
+        DataPageHeaderV2.IS_COMPRESSED: thrift.boolean(compressed),
+    }
+    return PageHeader.DATA_V2, thrift.struct(fields)
+
+
+def writable_codec(codec: int) -> int:
+    """The nearest codec that can be written."""
+    codec = Codec.LZ4_RAW if codec == Codec.HADOOP_LZ4 else codec
+    return codec if codec in CODECS else Codec.UNCOMPRESSED
+
+
+def compress(data: Buffer, codec: int) -> Buffer:
+    return data if codec == Codec.UNCOMPRESSED else _codec(codec).compress(data)
+
+
+def decompress(data: memoryview, size: int, codec: int) -> memoryview:
+    if codec != Codec.UNCOMPRESSED:
+        try:
+            data = memoryview(_codec(codec).decompress(data, size, True) if size else b"")
+        except (OSError, pa.ArrowException):
+            raise Damaged("a page cannot be decompressed") from None
+    if len(data) != size:
+        raise Damaged("a page is not the size that its header says")
+    return data
+
+
+def _codec(codec: int) -> pa.Codec:
+    """This thread's own, since zlib's keeps state."""
+    made = vars(_per_thread)
+    name = CODECS[codec]
+    if name not in made:
+        made[name] = pa.Codec(name, LEVELS.get(codec))
+    return made[name]

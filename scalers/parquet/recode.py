@@ -14,7 +14,7 @@ from scalers.parquet.chunk import EncodedChunk, PageSpan, SourceChunk, source_ch
 from scalers.parquet.footer import parse_file
 from scalers.parquet.format import Codec, ColumnChunk, ColumnMetaData, OffsetIndex, PageLocation
 from scalers.parquet.new_column import NewColumn
-from scalers.parquet.pages import CODECS, LEVELS, compressor
+from scalers.parquet.pages import CODECS, LEVELS, compress, writable_codec
 from scalers.parquet.thrift import Field, get_int
 from scalers.stats.ragged import Array
 
@@ -88,8 +88,7 @@ def encode(columns: Sequence[ColumnValues], checksummed: bool) -> list[EncodedCh
 def _prepare(new: ColumnValues) -> _Prepared:
     column, values, like = new
     array = values.to_arrow().cast(column.type)
-    codec = Codec.LZ4_RAW if like.codec == Codec.HADOOP_LZ4 else like.codec
-    codec = codec if codec in CODECS else Codec.UNCOMPRESSED
+    codec = writable_codec(like.codec)
     elements = array.flatten() if column.change.is_vector else array
     if not pa.types.is_floating(elements.type):
         return _Prepared(array, codec, None)
@@ -104,7 +103,7 @@ def _compresses(values: Array, codec: int) -> bool:
     count = min(4, -(-len(values) // _SAMPLED_VALUES))
     starts = np.linspace(0, max(len(values) - _SAMPLED_VALUES, 0), count).astype(int)
     samples = [values[start : start + _SAMPLED_VALUES].view(np.uint8) for start in starts]
-    return any(len(compressor(codec).compress(each)) < len(each) * _WORTH_COMPRESSING for each in samples)
+    return any(len(compress(each, codec)) < len(each) * _WORTH_COMPRESSING for each in samples)
 
 
 def _take_chunk(

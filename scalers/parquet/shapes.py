@@ -9,7 +9,7 @@ c struct). `(?:X|)` means the same as `X?`, and runs faster.
 
 import re
 from collections.abc import Iterable
-from itertools import islice, starmap
+from itertools import islice, repeat, starmap
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -17,10 +17,16 @@ import msgspec
 
 from scalers.errors import DataError
 from scalers.parquet import thrift
-from scalers.parquet.format import ColumnChunk, ColumnMetaData, PageHeader, Statistics
+from scalers.parquet.format import ColumnChunk, ColumnMetaData, Encoding, PageHeader, PageType, Statistics
 from scalers.parquet.thrift import Damaged, Struct, unzigzag
 
 _AT_ONCE = 256  # too few matches to set off the garbage collector
+_NO_BODY = memoryview(b"")
+_DETAILS_OF_KIND = {
+    PageType.DATA: PageHeader.DATA,
+    PageType.DICTIONARY: PageHeader.DICTIONARY,
+    PageType.DATA_V2: PageHeader.DATA_V2,
+}
 
 _PARTS = {
     "STATISTICS": r"""(?:BOUNDBOUND|) (?:INTEGER|) (?:INTEGER|)
@@ -60,7 +66,7 @@ CHUNK = _compile(
 PAGE = _compile(
     r"""
     \x15(NUM) \x15(NUM) \x15(NUM) (?:\x15(NUM)|) ([\x1c\x2c\x3c\x4c\x5c])
-        (\x15(NUM) \x15(NUM) (?:\x15(NUM)\x15(NUM) (?:\x15(NUM)\x15(NUM)|)|))
+        \x15(NUM) \x15(NUM) (?:\x15(NUM)\x15(NUM) (?:\x15(NUM)\x15(NUM)|)|)
         (?:([\x11\x12])|) (?:[\x1c\x2c]STATISTICS|)
     \x00\x00
     """
@@ -161,16 +167,74 @@ def _cut_down_chunk(data: bytes, at: int) -> tuple[re.Match[bytes], int]:
     return _matched(CHUNK, plain, "a column chunk's metadata"), end
 
 
-def match_page(data: bytes, at: int) -> tuple[re.Match[bytes], int]:
-    """A PageHeader's values, and where it ends."""
-    if usual := PAGE.match(data, at):
-        return usual, usual.end()
-    fields, end = thrift.read_struct(data, at)
+class Page(msgspec.Struct, gc=False):
+    """A page and what its header says. `end` is its end in its chunk.
+
+    `level_encoding` means something only for version 1 data pages, and the fields after it only for
+    version 2. `holds_values` is true of a dictionary page and of a plain data page.
+    """
+
+    kind: int
+    values: int
+    encoding: int
+    raw_size: int = 0
+    crc: int | None = None
+    body: memoryview = _NO_BODY
+    end: int = 0
+    holds_values: bool = False
+    level_encoding: int = Encoding.RLE
+    level_bytes: int = 0
+    repetition_bytes: int = 0
+    nulls: int = 0
+    compressed: bool = True
+
+
+def match_page(chunk: bytes, at: int) -> Page:
+    """The page that starts at a place in a chunk."""
+    if found := PAGE.match(chunk, at):
+        at = found.end()
+    else:
+        found, at = _cut_down_page(chunk, at)
+    groups: Any = found.groups()
+    kind, raw_size, size, crc, opening, values, second, third, fourth, fifth, sixth, flag = groups
+    kind, size = unzigzag(kind), unzigzag(size)
+    details = PageHeader.DATA_V2 if fifth else PageHeader.DATA if third else PageHeader.DICTIONARY
+    field = (PageHeader.CRC if crc else PageHeader.COMPRESSED_SIZE) + (opening[0] >> 4)
+    if _DETAILS_OF_KIND.get(kind) != details or field != details:
+        raise Damaged("a page is of an unknown kind")
+    if not 0 <= size <= len(chunk) - at:
+        raise Damaged("a page's size does not fit its column chunk")
+    encoding = unzigzag(fourth if fifth else second)
+    page = Page(
+        kind,
+        unzigzag(values),
+        encoding,
+        unzigzag(raw_size),
+        crc and unzigzag(crc),
+        memoryview(chunk)[at : at + size],
+        at + size,
+    )
+    page.holds_values = kind == PageType.DICTIONARY or encoding == Encoding.PLAIN
+    if fifth:
+        page.level_bytes, page.nulls = unzigzag(fifth) + unzigzag(sixth), unzigzag(second)
+        page.repetition_bytes, page.compressed = unzigzag(sixth), flag != b"\x12"
+    elif third:
+        page.level_encoding = unzigzag(third)
+    return page
+
+
+def _cut_down_page(chunk: bytes, at: int) -> tuple[re.Match[bytes], int]:
+    fields, end = thrift.read_struct(chunk, at)
     plain = _only(fields, range(1, PageHeader.DATA))
     for number, kept in ((PageHeader.DATA, 4), (PageHeader.DICTIONARY, 2), (PageHeader.DATA_V2, 7)):
         if number in fields:
             plain[number] = thrift.struct(_only(thrift.get_struct(fields, number), range(1, kept + 1)))
     return _matched(PAGE, plain, "a page header"), end
+
+
+def has_checksum(data: bytes, starts: Iterable[int] = (0,)) -> bool:
+    """Whether any page that starts there may have a checksum. A writer gives one to all or none."""
+    return not all(map(UNCHECKED_PAGE.match, repeat(data), starts))
 
 
 def encrypted() -> DataError:

@@ -208,7 +208,7 @@ def get_structs(fields: Struct, number: int) -> list[Struct]:
     return items
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=4096)
 def i32(value: int) -> Field:
     return I32, zigzag(value)
 

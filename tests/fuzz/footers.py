@@ -10,11 +10,12 @@ import pyarrow.parquet as pq
 from scalers.errors import DataError
 from scalers.parquet.changes import Change, Edit
 from scalers.parquet.chunk import CopiedChunk, fetch, source_chunks
+from scalers.parquet.dictionary import open_chunk
 from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import parse_file
-from scalers.parquet.pages import has_checksum
-from scalers.parquet.repage import Stored, repage
+from scalers.parquet.plain import NumberLayout
 from scalers.parquet.revision import Revision
+from scalers.parquet.shapes import has_checksum
 from scalers.parquet.splice import Splicer
 from scalers.parquet.thrift import Damaged
 
@@ -56,7 +57,7 @@ def exercise(data):
     changes = tuple(
         Change(name, pl.Float64(), column.optional, name)
         for name, column in columns.items()
-        if Stored.of(column)
+        if column.flat and NumberLayout.of(column)
     )[:1]
     revision, splicer = Revision.of(footer, Edit(changes)), Splicer(len, read)
     for group, sources in zip(footer.groups, source_chunks(footer), strict=True):
@@ -70,8 +71,9 @@ def exercise(data):
             has_checksum(body[:24])
             chunk = CopiedChunk(source, [body], len(body), read)
             if not isinstance(leaf, int):
-                stored = Stored.of(columns[leaf.change.source])
-                chunk = repage(source, body, stored, leaf, lambda x: x.astype(float)) or chunk
+                column = columns[leaf.change.source]
+                if opened := open_chunk(source, body, column, NumberLayout.of(column)):
+                    chunk = opened.map(opened.entries.astype(float), leaf)
             chunks.append(chunk)
         splicer.add_group(revision.group_fields(group.fields), group.rows, chunks)
     splicer.finish(revision.file_fields(footer, {}))

@@ -1,13 +1,31 @@
 """The byte layer on its own, with no step: decode `in.parquet`, or edit it into `out.parquet`."""
 
 import pytest
+from hypothesis import strategies as st
 
 from scalers.dataset import reader
 from scalers.dataset.disk import open_store
 from scalers.parquet import recode
+from scalers.parquet.changes import Edit
 from scalers.parquet.chunk import CopiedChunk, fetch, source_chunks
+from scalers.parquet.dictionary import open_chunk
 from scalers.parquet.revision import Revision
 from scalers.parquet.splice import Splicer
+
+writer_options = st.fixed_dictionaries(
+    {
+        "compression": st.sampled_from(["none", "snappy", "gzip", "brotli", "zstd", "lz4"]),
+        "use_dictionary": st.booleans(),
+        "dictionary_pagesize_limit": st.sampled_from([64, 1 << 20]),
+        "data_page_version": st.sampled_from(["1.0", "2.0"]),
+        "max_rows_per_page": st.sampled_from([16, 20_000]),
+        "write_batch_size": st.just(8),
+        "row_group_size": st.sampled_from([70, 1000]),
+        "write_page_checksum": st.booleans(),
+        "write_page_index": st.booleans(),
+        "store_decimal_as_integer": st.booleans(),
+    }
+)
 
 
 def open_file(path):
@@ -33,17 +51,39 @@ def columns_of(path, name, every_route=False):
 
 def edit_file(edit, values):
     """Recode the new columns, whose values are given by name, of a file with one row group."""
-    source = open_file("in.parquet")
+
+    def recoded(column, chunks):
+        return recode.encode([recode.ColumnValues(column, values[column.change.name], chunks[0])], False)[0]
+
+    _splice(open_file("in.parquet"), "out.parquet", edit, recoded)
+
+
+def map_file(path, output, changes, function):
+    """Make new columns from the first one's entries. `function` gives a frame of results for a series."""
+    source = open_file(path)
+
+    def mapped(column, chunks):
+        [data] = source.read([chunks[0].span])
+        opened = open_chunk(chunks[0], data, source.footer.schema.columns[column.change.source])
+        entries = opened.entries.extend_constant(None, int(opened.has_nulls))
+        return opened.map(function(entries)[column.change.name], column)
+
+    _splice(source, output, Edit(tuple(changes)), mapped)
+
+
+def _splice(source, path, edit, make):
     footer, revision = source.footer, Revision.of(source.footer, edit)
-    [group], [chunks] = footer.groups, source_chunks(footer)
 
-    def chunk_for(leaf):
-        if isinstance(leaf, int):
-            [data] = fetch(footer, [chunks[leaf]], source.read)
-            return CopiedChunk(chunks[leaf], [data], len(data), source.read)
-        return recode.encode([recode.ColumnValues(leaf, values[leaf.change.name], chunks[0])], False)[0]
+    def copied(chunk):
+        [data] = fetch(footer, [chunk], source.read)
+        return CopiedChunk(chunk, [data], len(data), source.read)
 
-    with open("out.parquet", "wb") as output:
+    with open(path, "wb") as output:
         splicer = Splicer(output.write, source.read)
-        splicer.add_group(revision.group_fields(group.fields), group.rows, map(chunk_for, revision.leaves))
+        for group, chunks in zip(footer.groups, source_chunks(footer), strict=True):
+            made = [
+                copied(chunks[leaf]) if isinstance(leaf, int) else make(leaf, chunks)
+                for leaf in revision.leaves
+            ]
+            splicer.add_group(revision.group_fields(group.fields), group.rows, made)
         splicer.finish(revision.file_fields(footer, {}))

@@ -19,6 +19,7 @@ from scalers.parquet.footer import parse_file
 from scalers.parquet.splice import Splicer
 from scalers.pipelines.transform import rewrite
 from tests.fuzz.footers import sample
+from tests.parquet.editing import writer_options
 from tests.support import examples
 from tests.support.files import read, write
 
@@ -33,20 +34,6 @@ TYPES = [
     pa.decimal128(5, 2),
     pa.decimal128(15, 2),
 ]
-writer_options = st.fixed_dictionaries(
-    {
-        "compression": st.sampled_from(["none", "snappy", "gzip", "brotli", "zstd", "lz4"]),
-        "use_dictionary": st.booleans(),
-        "dictionary_pagesize_limit": st.sampled_from([64, 1 << 20]),
-        "data_page_version": st.sampled_from(["1.0", "2.0"]),
-        "max_rows_per_page": st.sampled_from([16, 20_000]),
-        "write_batch_size": st.just(8),
-        "row_group_size": st.sampled_from([70, 1000]),
-        "write_page_checksum": st.booleans(),
-        "write_page_index": st.booleans(),
-        "store_decimal_as_integer": st.booleans(),
-    }
-)
 
 
 def column_of(kind, nullable, seed):
@@ -75,7 +62,7 @@ def test_the_dictionary_route_gives_the_bits_of_recoding(
     fitted = scalers.fit(source, examples.changed(examples.step(variant), columns=["x"]))
     assert set(scalers.transform(source, folder / "quick.parquet", fitted).chunks) == {"copy", "dictionary"}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rewrite, "repage", lambda *_: None)
+        patch.setattr(rewrite, "open_chunk", lambda *_: None)
         assert set(scalers.transform(source, folder / "slow.parquet", fitted).chunks) == {"copy", "recode"}
     expected = fitted.transform(table)
     for output in (folder / "quick.parquet", folder / "slow.parquet"):
@@ -98,9 +85,11 @@ def assert_pages_come_back(chunk, values):
             for key, value in thrift.get_struct(fields, number).items()
             if key <= {5: 4, 7: 2, 8: 7}[number]
         }
-        assert page.header(page.raw_size, len(page.body), page.crc, page.compressed) == thrift.write_struct(
-            fields | {number: thrift.struct(details)}
-        )
+        if number == 5:  # a flat column has no repetition levels, whatever their encoding
+            details[4] = thrift.i32(3)
+        writer = pages.PageWriter(0, checksummed=False)
+        writer.copy(page)
+        assert writer.parts[0] == thrift.write_struct(fields | {number: thrift.struct(details)})
         assert page.body == chunk[end : page.end]
         at = page.end
     assert at == len(chunk)

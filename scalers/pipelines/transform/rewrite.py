@@ -24,17 +24,17 @@ from scalers.fitted.units import Binding, Unit
 from scalers.parquet import recode
 from scalers.parquet.changes import Change, Edit
 from scalers.parquet.chunk import Chunk, CopiedChunk, EncodedChunk, SourceChunk, Span, fetch, source_chunks
+from scalers.parquet.dictionary import open_chunk
 from scalers.parquet.footer import Group
 from scalers.parquet.new_column import NewColumn
-from scalers.parquet.pages import has_checksum
-from scalers.parquet.repage import Stored, repage
+from scalers.parquet.plain import NumberLayout
 from scalers.parquet.revision import Revision
 from scalers.parquet.schema import Schema
+from scalers.parquet.shapes import has_checksum
 from scalers.parquet.splice import Splicer
 from scalers.pipelines.fit.plan import batches
 from scalers.pipelines.transform import stamp
 from scalers.pipelines.transform.job import Job, Written
-from scalers.stats.ragged import Array
 from scalers.threads import core_held, one_at_a_time, parallel_map
 
 _STRETCH_BYTES = 8 << 20
@@ -50,7 +50,7 @@ class _Work(NamedTuple):
     binding: Binding
     leaf: int
     first_cell: int
-    stored: Stored | None
+    stored: NumberLayout | None
 
 
 def rewrite_files(job: Job, files: Sequence[DataFile], token: Token) -> Written:
@@ -84,7 +84,11 @@ def _plan(job: Job, schema: Schema) -> dict[Change, _Work]:
                 or schema.columns.keys() & step.by
                 or optional != column.optional
             )
-            stored = Stored.of(column) if by_value and (step.fill is None or job.inverse) else None
+            stored = (
+                NumberLayout.of(column)
+                if by_value and column.flat and (step.fill is None or job.inverse)
+                else None
+            )
             dtype = pl.Float32() if binding.dtype == "float32" else pl.Float64()
             change = Change(
                 binding.output, pl.List(dtype) if binding.target.width else dtype, optional, binding.source
@@ -209,14 +213,13 @@ class _FileRewrite:
             cell += int(located.slots[0])
         notices = Notices()
 
-        def function(x: Array) -> Array | None:
-            try:
-                y = unit.fit.compute(x.astype(np.float64, copy=False), cell, unit.inverse, notices)
-            except DataError:
-                return None
-            return None if notices.reports else y.astype(binding.dtype, copy=False)
-
-        return repage(original, data, stored, self.new_columns[change.name], function)
+        if not (chunk := open_chunk(original, data, self.footer.schema.columns[binding.source], stored)):
+            return None
+        try:
+            y = unit.fit.compute(np.asarray(chunk.entries, np.float64), cell, unit.inverse, notices)
+        except DataError:
+            return None
+        return None if notices.reports else chunk.map(y, self.new_columns[change.name])
 
     def _decoded_and_scaled(
         self, works: list[_Work], state: _GroupState, held: _Held

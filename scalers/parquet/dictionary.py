@@ -1,0 +1,176 @@
+"""The dictionary route: work on the values that a chunk stores, without making one for each row.
+
+A chunk is a dictionary page, then pages of indices into it. A writer whose dictionary grows too large
+goes on with plain pages, and some write nothing else. The chunk's *entries* are the values of its
+dictionary, then those of its plain pages. Given a result for each entry, the new chunk takes the
+indices and the null levels over as bytes, or else has new ones packed.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from scalers.parquet import decode, plain, thrift
+from scalers.parquet.chunk import EncodedChunk, SourceChunk
+from scalers.parquet.excerpt import file_of_pages
+from scalers.parquet.format import Codec, Encoding, PageType, SchemaElement, Type
+from scalers.parquet.new_chunk import chunk_of_numbers, pack_chunk, stored_form
+from scalers.parquet.new_column import NewColumn
+from scalers.parquet.pages import CODECS, PageWriter, read_pages, unpack
+from scalers.parquet.plain import NumberLayout, PlainPage
+from scalers.parquet.schema import Column
+from scalers.parquet.shapes import Page
+from scalers.parquet.thrift import Damaged
+from scalers.stats.ragged import Array
+
+_INDICES = (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
+# Output this close to the source's size is not worth the time that compressing takes.
+_NEAR_ENOUGH = 1.05
+
+
+def open_chunk(
+    source: SourceChunk, data: bytes, column: Column, layout: NumberLayout | None = None
+) -> "DictionaryChunk | None":
+    """None for a chunk that only a library can decode, such as one with delta-encoded pages.
+
+    With a `layout` the entries are an array, which is quicker to make than a series.
+    """
+    if not column.flat or column.type in ("null", "boolean") or not source.values:
+        return None
+    if source.codec != Codec.UNCOMPRESSED and source.codec not in CODECS:
+        return None
+    pages = read_pages(data, source.values)
+    with_values, raw_size = [], 0
+    for page in pages:
+        raw_size += page.raw_size
+        if page.kind == PageType.DICTIONARY:
+            if page is not pages[0]:
+                raise Damaged("a dictionary page is not the first of its column chunk")
+            with_values.append(page)
+        elif page.repetition_bytes or (column.optional and page.level_encoding != Encoding.RLE):
+            return None
+        elif page.encoding == Encoding.PLAIN:
+            with_values.append(page)
+        elif page.encoding not in _INDICES or pages[0].kind != PageType.DICTIONARY:
+            return None
+    if raw_size > 2 * source.raw_size + len(data):
+        raise Damaged("pages are larger than their column chunk")
+    unpacked = [PlainPage(page, *unpack(page, source.codec, column.optional)) for page in with_values]
+    if layout:
+        entries, counts = plain.read_numbers(unpacked, layout, column.optional)
+        return DictionaryChunk(source, column, pages, unpacked, entries, counts)
+    return DictionaryChunk(source, column, pages, unpacked, *plain.read_series(unpacked, column))
+
+
+class DictionaryChunk:
+    """`entries` holds no null. It may repeat a value, or hold one that no row has."""
+
+    def __init__(
+        self,
+        source: SourceChunk,
+        column: Column,
+        pages: list[Page],
+        unpacked: list[PlainPage],
+        entries: Array | pl.Series,
+        counts: list[int],
+    ) -> None:
+        self.source, self.entries = source, entries
+        self._column, self._pages, self._counts = column, pages, counts
+        self._levels = [bytes(each.levels) for each in unpacked]
+        self._has_dictionary = pages[0].kind == PageType.DICTIONARY
+
+    @cached_property
+    def indices(self) -> Array:
+        """Each row's entry, or `len(entries)` for null.
+
+        PyArrow decodes them from a copy of the chunk in which every entry is its own number.
+        """
+        count = len(self.entries)
+        writer = self._with_entries(np.arange(count, dtype=np.int32), Codec.UNCOMPRESSED, checksummed=False)
+        repetition = self._column.elements[0].get(SchemaElement.REPETITION, thrift.i32(0))
+        element = {
+            SchemaElement.TYPE: thrift.i32(Type.INT32),
+            SchemaElement.REPETITION: repetition,
+            SchemaElement.NAME: thrift.binary(b"index"),
+        }
+        [decoded] = decode.arrays_by_arrow(file_of_pages(writer, element), self.source.values)
+        indices = pl.Series(decoded)
+        return (indices.fill_null(count) if decoded.null_count else indices).to_numpy()
+
+    @cached_property
+    def row_counts(self) -> Array:
+        """How many rows have each entry, then how many are null."""
+        return np.bincount(self.indices, minlength=len(self.entries) + 1)
+
+    @cached_property
+    def has_nulls(self) -> bool:
+        """From the pages, since a wrong count in the chunk's statistics would leave nulls unfilled."""
+        if not self._column.optional:
+            return False
+        if all(page.kind != PageType.DATA for page in self._pages):
+            return any(page.nulls for page in self._pages)
+        return bool(self.indices.max() == len(self.entries))
+
+    def map(self, results: Array | pl.Series, column: NewColumn) -> EncodedChunk:
+        """The chunk of a column of numbers that has `results[i]` in each row whose entry is i.
+
+        One more result, at the end, is for the rows that are null. Without it they stay null.
+        """
+        count, present = len(self.entries), None
+        if isinstance(results, pl.Series):
+            if results[count:].has_nulls():
+                results = results[:count]
+            if results.has_nulls():
+                present = results.is_not_null().to_numpy()
+                results = results.fill_null(strategy="min").fill_null(0)
+            results = results.to_numpy()
+        values = stored_form(results, column)
+        keeps_nulls = (
+            len(values) == count and present is None and column.change.optional == self._column.optional
+        )
+        if keeps_nulls and not self._wastes_bits(values):
+            return self._carry_over(values, column)
+        if len(values) == count and self.has_nulls:
+            present = np.append(np.ones(count, bool) if present is None else present, False)
+        checksummed = self._pages[0].crc is not None
+        return pack_chunk(values, present, self.indices, column, like=self.source, checksummed=checksummed)
+
+    def _wastes_bits(self, values: Array) -> bool:
+        """Whether the results are so few that indices of under half the width would do, as for flags."""
+        if values.dtype.kind == "f" or not len(values):
+            return False
+        span = int(values.max()) - int(values.min())
+        return 2 * max(span.bit_length(), 1) < (len(values) - 1).bit_length()
+
+    def _carry_over(self, values: Array, column: NewColumn) -> EncodedChunk:
+        source = self.source
+        in_indices = sum([page.raw_size for page in self._pages if not page.holds_values])
+        is_small_enough = in_indices < values.nbytes <= source.size * _NEAR_ENOUGH - in_indices
+        codec = Codec.UNCOMPRESSED if is_small_enough else source.codec
+        writer = self._with_entries(values, codec, checksummed=self._pages[0].crc is not None)
+        # A dictionary may hold values that no row uses, so its bounds are safe but not sure to be met.
+        return chunk_of_numbers(
+            writer,
+            column,
+            values,
+            nulls=source.nulls if self._column.optional else 0,
+            exact=not self._has_dictionary,
+            indexed=source.is_indexed,
+        )
+
+    def _with_entries(self, values: Array, codec: int, checksummed: bool) -> PageWriter:
+        """The chunk's pages, with these values in the place of its entries."""
+        writer = PageWriter(codec, checksummed)
+        payloads, at = memoryview(values.view(np.uint8).data), 0
+        plain_pages = zip(self._levels, self._counts, strict=True)
+        for page in self._pages:
+            if page.holds_values:
+                levels, count = next(plain_pages)
+                writer.add(page, levels, payloads[at : at + count * values.itemsize])
+                at += count * values.itemsize
+            elif codec == self.source.codec and (checksummed or page.crc is None):
+                writer.copy(page)
+            else:
+                writer.add(page, *unpack(page, self.source.codec, optional=False))
+        return writer
