@@ -14,6 +14,7 @@ import pytest
 
 import scalers
 from scalers.pipelines.fit import plan
+from tests.support.destinations import claims
 from tests.support.files import is_claim, names, read, snapshot, write, write_days
 from tests.support.servers import SCALERS, dask_cluster, process, wait_until
 
@@ -129,3 +130,23 @@ def test_four_backfills_share_a_destination(expected):
     del expected["_SUCCESS"]
     assert contents("out") == expected | {f"day={day}/_SUCCESS": b"" for day in range(4)}
     assert read("out/day=0/0.parquet").num_rows == 60_000
+
+
+def test_after_sigkill_the_claim_holds_and_an_overwrite_can_be_finished(expected):
+    scalers.fit("in", scalers.Quantile(["a", "b", "c"]), output="b.parquet")
+    other = [*SCALERS, "transform", "in", "-a", "b.parquet", "-o", "out"]
+
+    def kill_once_writing(command):
+        with process(command) as job:
+            wait_until(lambda: list(Path("out").glob("day=*/.scalers-*")), pause=0.001)
+            job.kill()
+
+    kill_once_writing(other)
+    with pytest.raises(scalers.StorageError, match="another artifact"):
+        scalers.transform("in", "out", "a.parquet")
+    subprocess.run(other, check=True)
+    kill_once_writing([*TRANSFORM, "--overwrite"])
+    with pytest.raises(scalers.StorageError, match="unfinished"):
+        scalers.transform("in", "out", "a.parquet", where="day = 0")
+    subprocess.run([*TRANSFORM, "--overwrite"], check=True)
+    assert (contents("out"), claims("out")) == (expected, claims("expected"))

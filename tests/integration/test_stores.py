@@ -10,8 +10,11 @@ import numpy as np
 import pytest
 
 import scalers
+from scalers.dataset.disk import open_store
+from scalers.dataset.publish import publish
 from scalers.dataset.reader import ParquetFile
 from tests.support import servers
+from tests.support.destinations import A, B, once_at, scales, write_table
 from tests.support.files import is_claim, read_all, scale, write, write_days
 
 AZURITE = Path(__file__).parents[2] / ".azurite/node_modules/.bin/azurite-blob"
@@ -134,3 +137,36 @@ def test_a_missing_bucket_is_a_clear_error_that_holds_no_key(server):
     with pytest.raises(scalers.StorageError, match=f"{protocol}://nowhere/out") as writing:
         scalers.transform("in", f"{protocol}://nowhere/out", fitted, storage_options=options)
     assert KEY not in f"{reading.value} {writing.value}"
+
+
+def test_a_claim_keeps_other_artifacts_out_until_they_overwrite(bucket):
+    output, options = f"{bucket.url}/out", bucket.options
+
+    def rival():
+        with pytest.raises(scalers.StorageError, match="another artifact"):
+            scalers.transform("src/day=2", f"{output}/day=2", B, **options)
+
+    write_table("src", [1, 2])
+    scalers.transform("src/day=1", f"{output}/day=1", A, progress=once_at("writing", rival), **options)
+    overwrite = once_at("writing", lambda: scalers.transform("src", output, B, overwrite=True, **options))
+    with pytest.raises(scalers.StorageError, match="taken the folder over"):
+        scalers.transform("src", output, A, progress=overwrite, **options)
+    assert bucket.names("out") == ["_SUCCESS", "day=1/a.parquet", "day=2/a.parquet"]
+    assert scales(bucket.download("out")) == {"B"}
+    assert len(list(filter(is_claim, bucket.fs.find(output)))) == 1
+
+
+def test_a_file_is_created_only_if_absent(bucket, monkeypatch):
+    store = open_store(f"{bucket.url}/a.parquet", bucket.options["storage_options"])
+    A.save(store.url, **bucket.options)
+    monkeypatch.setattr(store, "stat", lambda _: None)  # as if it had come after the last look
+    requests, refusals = [], []
+    if store.protocol == "gs":
+        call = store.fs._call
+        monkeypatch.setattr(store.fs, "_call", lambda *args, **kw: requests.append(kw) or call(*args, **kw))
+    with publish(store, store.root, if_present=lambda: refusals.append(True)) as file:
+        file.write(b"late")
+    if store.protocol == "gs":  # the emulator ignores the condition, so see that it is sent
+        assert [request.get("ifGenerationMatch") for request in requests] == ["0"]
+    else:
+        assert refusals == [True]
