@@ -116,6 +116,9 @@ def test_partitions_written_one_by_one_are_one_table():
     refused("another artifact", "src/day=2", "out/day=7/hour=0", B)
     refused("another artifact", "src/day=2/a.parquet", "out/day=2/a.parquet", B, overwrite=True)
     refused("whose DEST is out", "src/day=2", "out/day=2", B, overwrite=True)
+    Path("out/day=3").mkdir()
+    Path("latest").symlink_to("out/day=3")
+    refused("another artifact", "src/day=3", "latest", B)
     scalers.transform(f"{write_table('late', [4])}/day=4", "out/day=4", A)
     assert scalers.transform("src/day=2", "out/day=2", A).files == 1
     assert [os.path.dirname(name) for name in claims("out")] == [""]

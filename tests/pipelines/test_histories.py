@@ -4,7 +4,6 @@ import itertools
 import os
 import random
 import shutil
-from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
@@ -29,38 +28,39 @@ class History:
 
     def __init__(self, seed):
         self.random, self.serial = random.Random(seed), itertools.count()
-        self.root, self.files, self.outcomes = "src", {}, Counter()
-        self.artifact = A
+        self.root, self.files, self.artifact = "src", {}, A
         Path(self.root).mkdir()
-        self.add()
+        self.add(1)
 
     def step(self):
-        changes = [self.add, self.add, self.restate, self.expire, self.split, self.compact, self.move]
-        self.random.choice(changes if self.random.random() < 0.45 else [self.run])()
+        draw = self.random.random()
+        if draw < 0.4:
+            change = self.random.choice([self.add, self.restate, self.expire, self.split, self.compact])
+            change(self.random.choice(DAYS))
+        elif draw < 0.44:
+            self.move()
+        elif draw < 0.5:
+            self.interrupt_a_rewrite()
+        else:
+            self.run()
 
-    def add(self):
-        day = self.random.choice(DAYS)
+    def add(self, day):
         folders = [os.path.dirname(name) for name in self.files if name.startswith(f"day={day}/")]
-        self._write(
-            f"{self.random.choice(folders or [f'day={day}'])}/{next(self.serial)}", self._new_rows(day)
-        )
+        folder = self.random.choice(folders or [f"day={day}"])
+        self._write(f"{folder}/{next(self.serial)}", self._new_rows(day))
 
-    def restate(self):
+    def restate(self, day):
         """The same files with other rows, some of them moved from one file to another."""
-        day = self.random.choice(DAYS)
         paths = [name for name in self.files if name.startswith(f"day={day}/")]
-        if paths:
-            self._deal(self._take(day)[1:] + self._new_rows(day), paths)
+        self._deal(self._take(day)[1:] + self._new_rows(day), paths)
 
-    def expire(self):
-        self._take(self.random.choice(DAYS))
+    def expire(self, day):
+        self._take(day)
 
-    def split(self):
-        day = self.random.choice(DAYS)
+    def split(self, day):
         self._deal(self._take(day), [f"day={day}/hour={hour}/{next(self.serial)}" for hour in (0, 1)])
 
-    def compact(self):
-        day = self.random.choice(DAYS)
+    def compact(self, day):
         self._deal(self._take(day), [f"day={day}/{next(self.serial)}"])
 
     def move(self):
@@ -69,27 +69,40 @@ class History:
 
     def run(self):
         choose, day = self.random.choice, self.random.choice(DAYS)
-        if self.random.random() < 0.2:
+        if self.random.random() < 0.1:
             self.artifact = B if self.artifact is A else A
         source, output, where = choose(
-            [(self.root, "out", None)] * 3
+            [(self.root, "out", None)] * 4
             + [(self.root, "out", text) for text in (f"day = {day}", f"day >= {day}", "hour = 0")]
             + [(f"{self.root}/day={day}", f"out/day={day}", None)]
         )
         overwrite, stale = choose([False, True]), choose([None, None, None, "keep", "remove"])
+        kill_after = choose([None, self.random.randrange(12)])
+        self._transform(source, output, kill_after, where=where, overwrite=overwrite, stale=stale)
+
+    def interrupt_a_rewrite(self):
+        """A rare sequence, drawn as one step: a day is rewritten, its run is killed, and it expires."""
+        day = self.random.choice(DAYS)
+        self.add(day)
+        self.add(day)
+        self._transform(self.root, "out", overwrite=True, stale="remove")
+        self.random.choice([self.restate, self.split, self.compact])(day)
+        self._transform(self.root, "out", kill_after=self.random.randrange(3, 8))
+        self.expire(day)
+        self._transform(self.root, "out")
+
+    def _transform(self, source, output, kill_after=None, where=None, overwrite=False, stale=None):
         before = outputs()
         try:
-            with killed_after(choose([None, None, self.random.randrange(12)])):
+            with killed_after(kill_after):
                 scalers.transform(
                     source, output, self.artifact, where=where, overwrite=overwrite, stale=stale
                 )
         except Killed:
-            self.outcomes["killed"] += 1
+            pass
         except scalers.ScalersError:
-            self.outcomes["refused"] += 1
             assert outputs() == before
         else:
-            self.outcomes["done"] += 1
             if output == "out" and not where:
                 self._check_complete(stale)
         self._check_nothing_lost(before, stale)
@@ -97,7 +110,7 @@ class History:
 
     def recover(self):
         """Whatever happened, one command gives a table that mirrors the source."""
-        self.add()
+        self.add(1)
         scalers.transform(self.root, "out", A, overwrite=True, stale="remove")
         assert outputs() == {name: [(row, 1) for row in rows] for name, rows in self.files.items()}
         assert "_SUCCESS" in markers("out")
@@ -106,10 +119,16 @@ class History:
         value, found = 1 if self.artifact is A else 2, outputs()
         for name, rows in self.files.items():
             assert found[name] == [(row, value) for row in rows]
-        assert stale != "remove" or found.keys() == self.files.keys()
+        stale_days = days_of(found.keys() - self.files.keys())
+        if stale != "keep":
+            assert not stale_days & days_of(self.files)
+        if stale == "remove":
+            assert not stale_days
+        if not stale_days:
+            assert "_SUCCESS" in markers("out")
 
     def _check_nothing_lost(self, before, stale):
-        after, live_days = outputs(), {name.split("/")[0] for name in self.files}
+        after, live_days = outputs(), days_of(self.files)
         for name in before.keys() - self.files.keys():
             superseded = name.split("/")[0] in live_days and stale != "keep"
             if stale != "remove" and not superseded:
@@ -130,6 +149,10 @@ class History:
         shutil.rmtree(f"{self.root}/day={day}", ignore_errors=True)
         taken = [name for name in self.files if name.startswith(f"day={day}/")]
         return [row for name in taken for row in self.files.pop(name)]
+
+
+def days_of(paths):
+    return {path.split("/")[0] for path in paths}
 
 
 def outputs():

@@ -1,8 +1,9 @@
 """What a transform will write and remove, or why it must not start."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from scalers.dataset.listing import DataFile
 from scalers.dataset.partitions import parent
@@ -13,6 +14,14 @@ from scalers.pipelines.transform.destination import Destination
 from scalers.pipelines.transform.stale import Fate, Partitions, fate_of
 
 Stale = Literal["remove", "keep"] | None
+
+
+class _StaleOutput(NamedTuple):
+    """`has_new_rows` says that new or changed source files may hold its rows."""
+
+    path: str
+    fate: Fate
+    has_new_rows: bool
 
 
 @dataclass
@@ -41,67 +50,91 @@ class Plan:
 
 
 def make_plan(destination: Destination, outputs: dict[str, Output], overwrite: bool, stale: Stale) -> Plan:
+    """`outputs` are the files that scalers wrote, also those of the table beyond this run's part of it."""
     job = destination.job
     _refuse_strangers(destination, outputs)
     other_scale = [path for path, output in outputs.items() if output.scale != job.scale]
     _refuse_other_scale(destination, other_scale, overwrite)
-    plan = Plan(repeating=destination.repeating, replacing=bool(other_scale or job.claim.rivals))
-
-    new_files: Counter[str] = Counter()
-    for path, file in destination.paths.items():
-        output = outputs.get(path)
-        if output and output.unchanged and output.scale == job.scale:
-            plan.skipped_rows += output.rows
-        else:
-            plan.write.append(file)
-        if not (output and output.unchanged):
-            new_files[destination.partition(path)] += 1
-    for path in destination.paths.keys() & outputs.keys():
-        partition = destination.partition(path)
-        # Rows may have moved between the files of a partition, which are replaced one at a time.
-        if partition and new_files[partition] > 1 and not outputs[path].unchanged:
-            plan.repeating.add(parent(path))
-
     if not overwrite:
         # Once the table is claimed for this source, an earlier source's outputs may stay in it.
         for path in destination.paths if job.claim.found else outputs:
             _refuse_other_source(destination, path, outputs.get(path))
-    interrupted = destination.repeating
-    live, renewed = Partitions(map(destination.partition, destination.paths)), Partitions(new_files)
-    for path in sorted(destination.existing.keys() - destination.paths.keys()):
-        partition = destination.partition(path)
-        has_new_rows = renewed.may_share_rows(partition) or (
-            parent(path) in interrupted and live.may_share_rows(partition)
-        )
-        if destination.sources.kind == "delta" and destination.is_from_source(path, outputs[path].source):
-            fate = Fate.SUPERSEDED if destination.paths or destination.selects(path) else Fate.EXPIRED
-        else:
-            fate = fate_of(partition, live, has_new_rows)
-        if fate is Fate.SUPERSEDED and stale != "keep" and not overwrite:
-            _refuse_other_source(destination, path, outputs[path])
-        if fate is Fate.UNKNOWN and not stale:
-            raise StorageError(
-                f"the source of {job.dest.name_of(path)} is gone, and its folder does not tell whether "
-                "its rows expired or moved to other files",
-                "if they expired, --stale keep keeps such outputs; only if other source files hold them "
-                "now, --stale remove deletes them",
-            )
-        if fate is Fate.EXPIRED and not destination.selects(path):
-            plan.unselected.append(path)
-        elif stale == "remove" or (fate is Fate.SUPERSEDED and not stale):
-            plan.remove.append(path)
-        else:
-            plan.kept.append(path)
-        if has_new_rows and (fate is Fate.SUPERSEDED or stale == "remove"):
-            plan.repeating.add(parent(path))
 
-    for path in sorted(set(other_scale).intersection([*plan.kept, *plan.unselected])):
+    plan = Plan(repeating=destination.repeating, replacing=bool(other_scale or job.claim.rivals))
+    renewed = _plan_writes(plan, destination, outputs)
+    for output in _stale_outputs(destination, outputs, renewed):
+        if output.fate is Fate.SUPERSEDED and stale != "keep" and not overwrite:
+            _refuse_other_source(destination, output.path, outputs[output.path])
+        _plan_stale_output(plan, destination, output, stale)
+
+    if staying := set(other_scale).intersection([*plan.kept, *plan.unselected]):
         raise StorageError(
-            f"{job.dest.name_of(path)} was written with another artifact or direction, and has no source "
-            "to be made from again",
+            f"{job.dest.name_of(min(staying))} was written with another artifact or direction, and has "
+            "no source to be made from again",
             "choose another destination, since this may be the only copy of its rows",
         )
     return plan
+
+
+def _plan_writes(plan: Plan, destination: Destination, outputs: dict[str, Output]) -> Partitions:
+    """Add the files that are not up to date. Returns the partitions with new or changed source files."""
+    changed: Counter[str] = Counter()
+    outdated = []
+    for path, file in destination.paths.items():
+        output = outputs.get(path)
+        if output and output.unchanged and output.scale == destination.job.scale:
+            plan.skipped_rows += output.rows
+            continue
+        plan.write.append(file)
+        if not output or not output.unchanged:
+            changed[destination.partition(path)] += 1
+        if output and not output.unchanged:
+            outdated.append(path)
+    for path in outdated:
+        partition = destination.partition(path)
+        # Rows may have moved between the files of a partition, which are replaced one at a time.
+        if partition and changed[partition] > 1:
+            plan.repeating.add(parent(path))
+    return Partitions(changed)
+
+
+def _stale_outputs(
+    destination: Destination, outputs: dict[str, Output], renewed: Partitions
+) -> Iterator[_StaleOutput]:
+    paths = sorted(destination.existing.keys() - destination.paths.keys())
+    if not paths:
+        return
+    live, interrupted = Partitions(map(destination.partition, destination.paths)), destination.repeating
+    for path in paths:
+        partition = destination.partition(path)
+        # The new rows may also be those of an earlier run, which did not get to remove this output.
+        has_new_rows = (live if parent(path) in interrupted else renewed).may_share_rows(partition)
+        if destination.sources.kind != "delta" or not destination.is_from_source(path, outputs[path].source):
+            fate = fate_of(partition, live, has_new_rows)
+        elif destination.paths or destination.selects(path):
+            fate = Fate.SUPERSEDED
+        else:  # nothing shows that `where` names partition keys at all
+            fate = Fate.EXPIRED
+        yield _StaleOutput(path, fate, has_new_rows)
+
+
+def _plan_stale_output(plan: Plan, destination: Destination, output: _StaleOutput, stale: Stale) -> None:
+    path, fate, has_new_rows = output
+    if fate is Fate.UNKNOWN and not stale:
+        raise StorageError(
+            f"the source of {destination.store.name_of(path)} is gone, and its folder does not tell "
+            "whether its rows expired or moved to other files",
+            "if they expired, --stale keep keeps such outputs; only if other source files hold them "
+            "now, --stale remove deletes them",
+        )
+    if fate is Fate.EXPIRED and not destination.selects(path):
+        plan.unselected.append(path)
+    elif stale == "remove" or (fate is Fate.SUPERSEDED and not stale):
+        plan.remove.append(path)
+    else:
+        plan.kept.append(path)
+    if has_new_rows and (fate is Fate.SUPERSEDED or stale == "remove"):
+        plan.repeating.add(parent(path))
 
 
 def _refuse_strangers(destination: Destination, outputs: dict[str, Output]) -> None:

@@ -1,5 +1,6 @@
 """The transform job."""
 
+import os
 import random
 import time
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ from scalers.dataset.disk import open_store
 from scalers.dataset.listing import DataFile
 from scalers.dataset.partitions import is_partition, parent, partition_of
 from scalers.dataset.sources import no_files, parse_where
-from scalers.dataset.store import PathLike, StorageOptions
+from scalers.dataset.store import PathLike, StorageOptions, Store
 from scalers.errors import ClusterError, ConfigError, suggest
 from scalers.execution.choose import open_runner
 from scalers.execution.options import ClusterOptions
@@ -87,7 +88,7 @@ def transform(
         wait_timeout=wait_timeout,
     )
     condition = parse_where(where)
-    store, dest = open_store(source, storage_options), open_store(output, storage_options)
+    store, dest = open_store(source, storage_options), _open_destination(output, storage_options)
     fitted = resolve(artifact, storage_options)
     sources = listing.list_source(store, condition)
     source_folder = store.parent() if sources.kind == "file" else store
@@ -151,6 +152,16 @@ def transform(
         bytes_written=written.bytes_written,
         chunks=dict(written.chunks),
     )
+
+
+def _open_destination(output: PathLike, options: StorageOptions) -> Store:
+    """A link to a partition is followed, so that the claim on its table is found."""
+    dest = open_store(output, options)
+    if dest.is_local and not is_partition(os.path.basename(dest.root)):
+        target = os.path.realpath(dest.root)
+        if is_partition(os.path.basename(target)) and os.path.isdir(target):
+            return open_store(target, options)
+    return dest
 
 
 def _require_partition_keys(where: "Where", files: list[DataFile]) -> None:
