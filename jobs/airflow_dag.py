@@ -2,6 +2,10 @@
 
 Each fit has its own artifact and its own destination, named for its Monday, so no table ever mixes
 scales. Every task is safe to retry, and several days may be backfilled at once.
+
+Every transform here selects days with --where, so it marks those days and never the destination itself:
+a reader waits for scaled/MONDAY/day=DAY/_SUCCESS, for each day that it reads.
+
 The `scalers` command must be on the workers' PATH.
 """
 
