@@ -8,6 +8,8 @@ from contextlib import suppress
 from scalers.dataset.store import Changed, File, PathLike, StorageOptions, Store, as_text, protocol_of
 from scalers.errors import ConfigError, StorageError
 
+_LARGEST_READ = 1 << 30
+
 
 def open_store(location: PathLike, options: StorageOptions = None) -> Store:
     if not isinstance(location, str | os.PathLike) or not os.fspath(location):
@@ -69,7 +71,7 @@ class Disk(Store):
         try:
             descriptor = os.open(file.path, os.O_RDONLY)
             try:
-                return [os.pread(descriptor, size, start) for start, size in ranges]
+                return [_read_at(descriptor, start, size) for start, size in ranges]
             finally:
                 os.close(descriptor)
         except OSError:
@@ -81,6 +83,14 @@ class Disk(Store):
     def remove(self, path: str) -> None:
         with self.failing("remove", path), suppress(FileNotFoundError):
             os.unlink(path)
+
+
+def _read_at(descriptor: int, start: int, size: int) -> bytes:
+    """One system call reads just under 2 GiB at most."""
+    if size <= _LARGEST_READ:
+        return os.pread(descriptor, size, start)
+    offsets = range(0, size, _LARGEST_READ)
+    return b"".join([os.pread(descriptor, min(_LARGEST_READ, size - at), start + at) for at in offsets])
 
 
 def _file(path: str, status: os.stat_result) -> File:

@@ -1,6 +1,6 @@
 """Reading Parquet files from a store: footers first, then only the chunks that are needed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import NamedTuple
@@ -99,7 +99,11 @@ class ParquetFile:
 
         Chunks that are `held` are not fetched again.
         """
-        columns = [self.footer.schema.columns[name] for name in names]
+        return self.decode_columns(groups, [self.footer.schema.columns[name] for name in names], held)
+
+    def decode_columns(
+        self, groups: Sequence[Group], columns: Sequence[Column], held: Mapping[Span, bytes] | None = None
+    ) -> list[pl.Series]:
         held = held if held and not self.footer.understates_sizes else {}  # its spans are only roughly right
         with self:
             excerpt = Excerpt([Piece(self.footer, groups)], columns, apart=bool(held))
@@ -107,6 +111,17 @@ class ParquetFile:
             fetched = iter(self.read([span for span in spans if span not in held]))
             file = excerpt.join([[held[span] if span in held else next(fetched) for span in spans]])
             return decode.by_arrow(file, excerpt.rows, columns).get_columns()
+
+    def decode_in_batches(self, group: Group, column: Column, batch_rows: int) -> Iterator[pl.Series]:
+        """A column with one leaf, such as a vector, without ever holding all of its chunk."""
+        with self:
+            excerpt = Excerpt([Piece(self.footer, [group])], [column])
+            [[(start, _)]] = excerpt.spans
+
+            def read(position: int, size: int) -> bytes:
+                return self.read([(start + position - len(MAGIC), size)])[0]
+
+            yield from decode.in_batches(read, excerpt.closing_bytes(), column, batch_rows)
 
     def verify(self) -> None:
         """Make sure that all that was read came from one version of the file, the listed one."""

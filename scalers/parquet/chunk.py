@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from scalers.parquet import thrift
-from scalers.parquet.footer import Footer
+from scalers.parquet.footer import Footer, drop_extension
 from scalers.parquet.format import (
     MAGIC,
     BloomFilterHeader,
@@ -150,6 +150,8 @@ class CopiedChunk:
 
         skippers = {(ColumnChunk.META_DATA, thrift.STRUCT): read_meta}
         self._fields, _ = thrift.read_struct(source.written, 0, skippers)
+        drop_extension(self._fields)
+        drop_extension(self._meta)
         self.sides: dict[Side, Span] = {}
         for side in SIDES:
             holder = self._holder(side)
@@ -242,6 +244,11 @@ class EncodedChunk:
         for side, (start, size) in sides.items():
             fields |= {side.offset: thrift.i64(start), side.length: thrift.i32(size)}
         return thrift.write_struct(fields)
+
+
+def extremes(values: Array) -> Array:
+    """The least and the greatest of some numbers, if there are any. With a NaN, both are NaN."""
+    return values[[values.argmin(), values.argmax()]] if len(values) else values
 
 
 def statistics(values: Array, nulls: int | None, exact: bool) -> Field:

@@ -1,17 +1,22 @@
 """Decoding. Polars is twice as fast on many columns, where it can be trusted; PyArrow does the rest."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import io
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scalers.errors import first_line
+from scalers.parquet.format import MAGIC
 from scalers.parquet.schema import Column
 from scalers.parquet.thrift import Damaged
 
+_BYTES_READ_AT_ONCE = 8 << 20
 _WIDEST_POLARS_DECIMAL = 38
 _WIDE_INTEGERS = {"int128": pl.Int128, "uint128": pl.UInt128}
 
@@ -58,22 +63,70 @@ def column_by_arrow(file: bytes, rows: int, column: Column) -> pl.Series:
 
 
 def arrays_by_arrow(file: bytes, rows: int) -> list[pa.ChunkedArray]:
-    try:
-        table = pq.ParquetFile(
-            pa.BufferReader(file),
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",
-            page_checksum_verification=True,
-            arrow_extensions_enabled=False,
-        ).read(use_threads=False)
-    except (OSError, pa.ArrowException, UnicodeError) as error:
-        raise Damaged(first_line(error)) from None
-    if table.num_rows != rows:
-        raise Damaged("a column chunk holds fewer rows than its row group")
+    with _arrow_failures():
+        table = _open(pa.BufferReader(file)).read(use_threads=False)
+    _require_rows(table.num_rows, rows)
     return list(table.columns)
 
 
-def _as_series(array: pa.ChunkedArray, column: Column) -> pl.Series:
+def in_batches(
+    read: Callable[[int, int], bytes], footer: bytes, column: Column, batch_rows: int
+) -> Iterator[pl.Series]:
+    """The only column of a file that is not in memory. `read` gives the bytes at a start and a size."""
+    rows = 0
+    with _arrow_failures():
+        metadata = pq.read_metadata(pa.BufferReader(MAGIC + footer))
+        file = _open(_RangeFile(read), metadata=metadata, buffer_size=_BYTES_READ_AT_ONCE)
+        for batch in file.iter_batches(batch_rows, use_threads=False):
+            rows += batch.num_rows
+            yield _as_series(batch.column(0), column)
+    _require_rows(rows, metadata.num_rows)
+
+
+class _RangeFile(io.RawIOBase):
+    """A file to PyArrow, which is given the footer and so has no use for the file's true size."""
+
+    def __init__(self, read: Callable[[int, int], bytes]) -> None:
+        self._read, self._position = read, 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = sys.maxsize if whence == io.SEEK_END else offset
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._read(self._position, size)
+        self._position += len(data)
+        return data
+
+
+def _open(file: Any, **options: Any) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        file,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+        arrow_extensions_enabled=False,
+        **options,
+    )
+
+
+@contextmanager
+def _arrow_failures() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException, UnicodeError) as error:
+        raise Damaged(first_line(error)) from None
+
+
+def _require_rows(decoded: int, stated: int) -> None:
+    if decoded != stated:
+        raise Damaged("a column chunk holds fewer rows than its row group")
+
+
+def _as_series(array: pa.Array | pa.ChunkedArray, column: Column) -> pl.Series:
     if column.decimal[0] > _WIDEST_POLARS_DECIMAL:
         array = array.cast(pa.float64() if column.flat else pa.large_list(pa.float64()))
     return _with_meaning(pl.Series(array), column)

@@ -84,7 +84,11 @@ class Excerpt:
         return exact and not has_checksum(file, self._starts.tolist())
 
     def join(self, fetched: Sequence[Sequence[bytes]]) -> bytes:
-        """The file. A chunk's first page is declared a data page, which readers know may not be so."""
+        """The file."""
+        return b"".join([MAGIC, *chain.from_iterable(fetched), self.closing_bytes()])
+
+    def closing_bytes(self) -> bytes:
+        """Its footer. A chunk's first page is declared a data page, which readers know may not be so."""
         entries = [
             b"\x26\0\x1c%b\x16%b\x26%b\0\0" % (entry.head, size, start)
             for entry, size, start in zip(
@@ -108,7 +112,7 @@ class Excerpt:
         fields[FileMetaData.SCHEMA] = thrift.structs(
             [root, *(element for column in self._columns for element in column.elements)]
         )
-        return b"".join([MAGIC, *chain.from_iterable(fetched), closing_bytes(fields, groups, self.rows)])
+        return closing_bytes(fields, groups, self.rows)
 
 
 def file_of_pages(pages: PageWriter, element: Struct) -> bytes:

@@ -1,13 +1,12 @@
 """A Parquet footer, read just far enough to find each column chunk."""
 
 import re
-from collections import deque
 from functools import lru_cache
 from typing import NamedTuple
 
 from scalers.errors import DataError
 from scalers.parquet import thrift
-from scalers.parquet.format import ENCRYPTED_MAGIC, MAGIC, FileMetaData, RowGroup
+from scalers.parquet.format import ENCRYPTED_MAGIC, EXTENSION_FIELDS, MAGIC, FileMetaData, RowGroup
 from scalers.parquet.schema import Schema, read_schema
 from scalers.parquet.shapes import Entry, encrypted, match_chunks
 from scalers.parquet.thrift import Damaged, Field, Struct, get_int
@@ -15,8 +14,6 @@ from scalers.parquet.thrift import Damaged, Field, Struct, get_int
 TRAILER = 8
 LARGEST_FOOTER = 256 << 20
 MOST_ROWS_IN_GROUP = (1 << 31) - 1
-
-_recent_lists: deque[bytes] = deque(maxlen=12)
 
 
 class Group(NamedTuple):
@@ -34,9 +31,10 @@ class Footer:
         self.size = len(data) + TRAILER
         self.data_end = data_end
         self.groups: list[Group] = []
-        skippers = {**_SHARED_LISTS, (FileMetaData.ROW_GROUPS, thrift.LIST): self._read_groups}
+        skippers = {(FileMetaData.ROW_GROUPS, thrift.LIST): self._read_groups}
         self.fields, _ = thrift.read_struct(data, 0, skippers)
         self.fields.pop(FileMetaData.ROW_GROUPS, None)
+        drop_extension(self.fields)
         if FileMetaData.ENCRYPTION_ALGORITHM in self.fields:
             raise encrypted()
         self.schema: Schema = read_schema(
@@ -65,12 +63,19 @@ class Footer:
         for _ in range(count):
             fields, at = thrift.read_struct(data, at, {(RowGroup.COLUMNS, thrift.LIST): read_chunks})
             fields.pop(RowGroup.COLUMNS, None)
+            drop_extension(fields)
             rows = get_int(fields, RowGroup.NUM_ROWS)
             if not 0 <= rows <= MOST_ROWS_IN_GROUP:
                 raise Damaged(f"a row group claims {rows:,} rows")
             self.groups.append(Group(fields, rows, chunks))
             chunks = []
         return at
+
+
+def drop_extension(fields: Struct) -> None:
+    """A vendor's extension may hold offsets or a second footer, which would be stale in an output."""
+    for number in EXTENSION_FIELDS:
+        fields.pop(number, None)
 
 
 def footer_size(tail: bytes, file_size: int) -> int:
@@ -114,20 +119,3 @@ def _understates_sizes(created_by: Field | None) -> bool:
         return False
     version = re.search(rb"version (\d{1,9})\.(\d{1,9})\.(\d{1,9})", writer)
     return not version or tuple(map(int, version.groups())) < (1, 2, 9)
-
-
-def _skip_shared_list(data: bytes, at: int) -> int:
-    """Skip a list that the files of a dataset tend to share, such as their schema."""
-    for known in tuple(_recent_lists):
-        if data.startswith(known, at):
-            return at + len(known)
-    end = thrift.skip(data, at, thrift.LIST)
-    if end < len(data):
-        _recent_lists.appendleft(data[at:end])
-    return end
-
-
-_SHARED_LISTS: dict[tuple[int, int], thrift.Skipper] = {
-    (number, thrift.LIST): _skip_shared_list
-    for number in (FileMetaData.SCHEMA, FileMetaData.KEY_VALUES, FileMetaData.COLUMN_ORDERS)
-}

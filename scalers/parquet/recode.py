@@ -1,7 +1,7 @@
 """The recode route: PyArrow encodes new columns in memory, and their chunks are taken from that."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,18 +10,24 @@ import pyarrow.parquet as pq
 
 from scalers.errors import DataError
 from scalers.parquet import thrift
-from scalers.parquet.chunk import EncodedChunk, PageSpan, SourceChunk, source_chunks, statistics
+from scalers.parquet.chunk import EncodedChunk, PageSpan, SourceChunk, extremes, source_chunks, statistics
 from scalers.parquet.footer import parse_file
 from scalers.parquet.format import Codec, ColumnChunk, ColumnMetaData, OffsetIndex, PageLocation
 from scalers.parquet.new_column import NewColumn
-from scalers.parquet.pages import CODECS, LEVELS, compress, writable_codec
-from scalers.parquet.thrift import Field, get_int
+from scalers.parquet.pages import CODECS, LEVELS, Buffer, compress, writable_codec
+from scalers.parquet.thrift import get_int
 from scalers.stats.ragged import Array
 
 MOST_ROWS_RECODED = 64 << 20  # PyArrow splits a longer row group
 
 _SAMPLED_VALUES = 1 << 14
 _WORTH_COMPRESSING = 0.95
+_SAME_IN_EVERY_BATCH = (
+    ColumnMetaData.TYPE,
+    ColumnMetaData.ENCODINGS,
+    ColumnMetaData.PATH,
+    ColumnMetaData.CODEC,
+)
 
 
 class ColumnValues(NamedTuple):
@@ -37,22 +43,67 @@ class ColumnValues(NamedTuple):
 
 
 class _Prepared(NamedTuple):
-    """`bounds` is None where PyArrow's own statistics serve, which is for all but floats."""
+    """`bounds` are the `extremes` of floats. For other types it is None, and PyArrow's statistics serve."""
 
     array: pa.Array
     codec: int
-    bounds: Field | None
+    bounds: Array | None = None
+    nulls: int = 0
 
 
 def encode(columns: Sequence[ColumnValues], checksummed: bool) -> list[EncodedChunk]:
     """One chunk for each column."""
+    return _write(columns, [_prepare(column) for column in columns], checksummed)
+
+
+def encode_in_batches(
+    column: NewColumn, batches: Iterable[pl.Series], like: SourceChunk, checksummed: bool
+) -> EncodedChunk:
+    """One chunk of floats, made a batch at a time as its data is taken. Only then are its sizes known."""
+    page_index: list[PageSpan] = []
+    whole = EncodedChunk(
+        data=(),
+        size=0,
+        raw_size=0,
+        metadata={},
+        first_data_page=0,
+        page_index=page_index if like.is_indexed else None,
+    )
+
+    def pages() -> Iterator[Buffer]:
+        bounds: list[Any] = []
+        codec, rows, values, nulls = None, 0, 0, 0
+        for batch in batches:
+            new = ColumnValues(column, batch, like)
+            prepared = _prepare(new)
+            codec = prepared.codec if codec is None else codec
+            [part] = _write([new], [prepared._replace(codec=codec)], checksummed)
+            for start, size, first_row in part.page_index or ():
+                page_index.append(PageSpan(whole.size + start, size, rows + first_row))
+            whole.size += part.size
+            whole.raw_size += part.raw_size
+            whole.metadata = {number: part.metadata[number] for number in _SAME_IN_EVERY_BATCH}
+            bounds.append(prepared.bounds)
+            rows += len(batch)
+            values += get_int(part.metadata, ColumnMetaData.NUM_VALUES)
+            nulls += prepared.nulls
+            yield from part.data
+        whole.metadata[ColumnMetaData.NUM_VALUES] = thrift.i64(values)
+        whole.metadata[ColumnMetaData.STATISTICS] = statistics(np.hstack(bounds), nulls, exact=True)
+
+    whole.data = pages()
+    return whole
+
+
+def _write(
+    columns: Sequence[ColumnValues], prepared: Sequence[_Prepared], checksummed: bool
+) -> list[EncodedChunk]:
     rows = len(columns[0].values)
     if rows > MOST_ROWS_RECODED:
         raise DataError(
             f"a row group has over {MOST_ROWS_RECODED:,} rows, the most that can be recoded",
             "rewrite the file with smaller row groups",
         )
-    prepared = [_prepare(column) for column in columns]
     # PyArrow looks settings up by dotted path, so columns go by number and get their names later.
     fields, by_path = [], {}
     for number, ((column, _, _), each) in enumerate(zip(columns, prepared, strict=True)):
@@ -80,7 +131,7 @@ def encode(columns: Sequence[ColumnValues], checksummed: bool) -> list[EncodedCh
     file = memoryview(sink.getvalue()).cast("B")
     [encoded] = source_chunks(parse_file(file))
     return [
-        _take_chunk(file, chunk, column, each.bounds)
+        _take_chunk(file, chunk, column, each)
         for chunk, column, each in zip(encoded, columns, prepared, strict=True)
     ]
 
@@ -91,11 +142,12 @@ def _prepare(new: ColumnValues) -> _Prepared:
     codec = writable_codec(like.codec)
     elements = array.flatten() if column.change.is_vector else array
     if not pa.types.is_floating(elements.type):
-        return _Prepared(array, codec, None)
+        return _Prepared(array, codec)
     present = pl.Series(elements).drop_nulls().to_numpy()
     nulls = elements.null_count + (array.null_count if column.change.is_vector else 0)
-    bounds = statistics(present, nulls, exact=True)
-    return _Prepared(array, codec if _compresses(present, codec) else Codec.UNCOMPRESSED, bounds)
+    return _Prepared(
+        array, codec if _compresses(present, codec) else Codec.UNCOMPRESSED, extremes(present), nulls
+    )
 
 
 def _compresses(values: Array, codec: int) -> bool:
@@ -106,15 +158,13 @@ def _compresses(values: Array, codec: int) -> bool:
     return any(len(compress(each, codec)) < len(each) * _WORTH_COMPRESSING for each in samples)
 
 
-def _take_chunk(
-    file: memoryview, chunk: SourceChunk, new: ColumnValues, bounds: Field | None
-) -> EncodedChunk:
+def _take_chunk(file: memoryview, chunk: SourceChunk, new: ColumnValues, prepared: _Prepared) -> EncodedChunk:
     metadata = thrift.get_struct(thrift.read_struct(chunk.written)[0], ColumnChunk.META_DATA)
     first_data_page = get_int(metadata, ColumnMetaData.DATA_PAGE_OFFSET) - chunk.start
     metadata.pop(ColumnMetaData.DICTIONARY_PAGE_OFFSET, None)
     metadata[ColumnMetaData.PATH] = new.column.path
-    if bounds:
-        metadata[ColumnMetaData.STATISTICS] = bounds
+    if prepared.bounds is not None:
+        metadata[ColumnMetaData.STATISTICS] = statistics(prepared.bounds, prepared.nulls, exact=True)
     return EncodedChunk(
         data=[file[chunk.start : chunk.start + chunk.size]],
         size=chunk.size,

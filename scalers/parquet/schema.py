@@ -102,8 +102,12 @@ class Schema:
         return tuple((name, column.type) for name, column in self.columns.items())
 
     @cached_property
+    def nested_columns(self) -> list[Column]:
+        return [column for column in self.columns.values() if not column.flat]
+
+    @cached_property
     def nested_leaves(self) -> list[int]:
-        return [leaf for column in self.columns.values() if not column.flat for leaf in column.leaves]
+        return [leaf for column in self.nested_columns for leaf in column.leaves]
 
     @cached_property
     def zones(self) -> set[str]:

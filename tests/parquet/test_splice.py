@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scalers
+from scalers.dataset import disk
 from scalers.parquet import pages, shapes, thrift
 from scalers.parquet.chunk import CopiedChunk, source_chunks
 from scalers.parquet.footer import parse_file
@@ -238,3 +239,10 @@ def test_a_large_chunk_is_streamed(monkeypatch):
         "more": text,
         "b": [0] + [0.8] * 4999,
     }
+
+
+def test_a_chunk_larger_than_one_read_from_disk_is_read_whole(monkeypatch):
+    monkeypatch.setattr(disk, "_LARGEST_READ", 1000)
+    write("in.parquet", {"x": np.arange(5000.0)})
+    scalers.transform("in.parquet", "out.parquet", scalers.fit(pl.DataFrame({"x": [0, 2]}), scalers.MinMax()))
+    assert read("out.parquet")["x"].to_pylist() == [number / 2 for number in range(5000)]

@@ -28,6 +28,7 @@ from scalers.parquet.dictionary import open_chunk
 from scalers.parquet.footer import Group
 from scalers.parquet.new_column import NewColumn
 from scalers.parquet.plain import NumberLayout
+from scalers.parquet.references import refuse_self_references
 from scalers.parquet.revision import Revision
 from scalers.parquet.schema import Schema
 from scalers.parquet.shapes import has_checksum
@@ -138,6 +139,7 @@ class _FileRewrite:
 
     def run(self, output: BinaryIO) -> Written:
         footer, revision = self.footer, Revision.of(self.footer, Edit(tuple(self.plan)))
+        refuse_self_references(footer, lambda group, column: self.source.decode_columns([group], [column])[0])
         states = list(map(_GroupState, footer.groups, source_chunks(footer)))
         self.new_columns = {leaf.change.name: leaf for leaf in revision.leaves if isinstance(leaf, NewColumn)}
         works = [self.plan[leaf.change] if isinstance(leaf, NewColumn) else leaf for leaf in revision.leaves]
