@@ -194,7 +194,21 @@ def test_an_overwrite_notices_outputs_that_came_after_its_first_look():
     slip_in = once_at("checking", lambda: scalers.transform("src", "out", A, where="day = 2"))
     with pytest.raises(scalers.StorageError, match="while it was being overwritten"):
         scalers.transform("src", "out", B, where="day = 1", overwrite=True, progress=slip_in)
-    assert markers("out") == ["day=2/_SUCCESS"]
+    assert (ids("out"), scales("out")) == ([1, 2], {"A"})
+    refused("unfinished", "src", "out", B, where="day = 3")
+
+
+def test_an_overwrite_notices_a_file_that_lands_while_it_writes():
+    scalers.transform("src", "out", A)
+    late = Path("out/day=1/a.parquet").read_bytes()
+
+    def land(stage, done, total):
+        if stage == "writing" and done == total:
+            Path("out/day=1/a.parquet").write_bytes(late)
+
+    with pytest.raises(scalers.StorageError, match="while it was being overwritten"):
+        scalers.transform("src", "out", B, overwrite=True, progress=land)
+    assert markers("out") == []
     refused("unfinished", "src", "out", B, where="day = 3")
 
 

@@ -1,7 +1,7 @@
 """The changes to DEST before and after a run writes its outputs: markers, and removals."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 
 from scalers.dataset import publish
@@ -34,6 +34,8 @@ class Commit:
             self.clear_temporary_files()
             return
         self.claim.check()
+        if self.plan.replacing:
+            self._refuse_latecomers(ignoring={*self.destination.paths, *self.plan.remove})
         folders = self.changed | self._with_parents(self.plan.still_repeating)
         listed = {folder for folder in folders if f"{folder}/{MARKER}" in self.destination.hidden}
         if not (self.store.is_local or self.plan.replacing):
@@ -55,12 +57,8 @@ class Commit:
         self._each(self.store.remove, [f"{folder}/{REPEATING}" for folder in cleared])
         self._remove_empty_folders()
         self.claim.settle()
-        if self.plan.replacing and self._scales() - {self.job.scale}:
-            self.claim.take_over()
-            raise StorageError(
-                f"another run wrote to {self.store.name} while it was being overwritten",
-                "run again with --overwrite",
-            )
+        if self.plan.replacing:
+            self._refuse_latecomers()
         marked = self._folders_to_mark() - self._with_parents(self.plan.still_repeating)
         self._each(self._mark, marked)
         try:
@@ -86,9 +84,18 @@ class Commit:
             for folder in {parent(self.job.dest.root)} if self.job.single else self.written_folders:
                 publish.clear_folder(folder)
 
-    def _scales(self) -> set[Scale]:
+    def _refuse_latecomers(self, ignoring: Container[str] = ()) -> None:
+        """The runs that an overwrite stops may have published files since it listed the table."""
+        if self._scales(ignoring) - {self.job.scale}:
+            self.claim.take_over()
+            raise StorageError(
+                f"another run wrote to {self.store.name} while it was being overwritten",
+                f"run again with --overwrite, without `where`, and with {self.store.name} as DEST",
+            )
+
+    def _scales(self, ignoring: Container[str] = ()) -> set[Scale]:
         """The scales that stand in the table now."""
-        files = list(self.claim.data_files())
+        files = [file for file in self.claim.data_files() if file.path not in ignoring]
         outputs = overlap(lambda file: open_output(self.store, file), files, not self.store.is_local)
         return {output.stamp.scale for output in outputs if output}
 
