@@ -11,13 +11,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from scalers.parquet import decode, plain, thrift
+from scalers.parquet import decode, plain, recode, thrift
 from scalers.parquet.chunk import EncodedChunk, SourceChunk
 from scalers.parquet.excerpt import file_of_pages
 from scalers.parquet.format import Codec, Encoding, PageType, SchemaElement, Type
 from scalers.parquet.new_chunk import chunk_of_numbers, pack_chunk, stored_form
 from scalers.parquet.new_column import NewColumn
-from scalers.parquet.pages import CODECS, PageWriter, read_pages, unpack
+from scalers.parquet.pages import CODECS, PageWriter, read_pages, unpack, with_levels
 from scalers.parquet.plain import NumberLayout, PlainPage
 from scalers.parquet.schema import Column
 from scalers.parquet.shapes import Page
@@ -27,6 +27,8 @@ from scalers.stats.ragged import Array
 _INDICES = (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
 # Output this close to the source's size is not worth the time that compressing takes.
 _NEAR_ENOUGH = 1.05
+# With more entries than both of these, a new dictionary and indices would be larger than plain pages.
+_MOST_ENTRIES_PER_ROW, _SHORT_DICTIONARY = 0.25, 1000
 
 
 def open_chunk(
@@ -79,6 +81,7 @@ class DictionaryChunk:
         self._column, self._pages, self._counts = column, pages, counts
         self._levels = [bytes(each.levels) for each in unpacked]
         self._has_dictionary = pages[0].kind == PageType.DICTIONARY
+        self._is_checksummed = pages[0].crc is not None
 
     @cached_property
     def indices(self) -> Array:
@@ -87,7 +90,8 @@ class DictionaryChunk:
         PyArrow decodes them from a copy of the chunk in which every entry is its own number.
         """
         count = len(self.entries)
-        writer = self._with_entries(np.arange(count, dtype=np.int32), Codec.UNCOMPRESSED, checksummed=False)
+        writer = PageWriter(Codec.UNCOMPRESSED, checksummed=False)
+        self._write_pages(writer, np.arange(count, dtype=np.int32), add_levels=False)
         repetition = self._column.elements[0].get(SchemaElement.REPETITION, thrift.i32(0))
         element = {
             SchemaElement.TYPE: thrift.i32(Type.INT32),
@@ -118,23 +122,27 @@ class DictionaryChunk:
         One more result, at the end, is for the rows that are null. Without it they stay null.
         """
         count, present = len(self.entries), None
+        if len(results) > count and (_ends_in_null(results) or not self.has_nulls):
+            results = results[:count]
         if isinstance(results, pl.Series):
-            if results[count:].has_nulls():
-                results = results[:count]
             if results.has_nulls():
                 present = results.is_not_null().to_numpy()
                 results = results.fill_null(strategy="min").fill_null(0)
             results = results.to_numpy()
         values = stored_form(results, column)
-        keeps_nulls = (
-            len(values) == count and present is None and column.change.optional == self._column.optional
-        )
-        if keeps_nulls and not self._wastes_bits(values):
+        keeps_nulls = len(values) == count and present is None
+        is_few = self._wastes_bits(values)
+        if keeps_nulls and not is_few and (column.change.optional or not self._column.optional):
             return self._carry_over(values, column)
         if len(values) == count and self.has_nulls:
             present = np.append(np.ones(count, bool) if present is None else present, False)
-        checksummed = self._pages[0].crc is not None
-        return pack_chunk(values, present, self.indices, column, like=self.source, checksummed=checksummed)
+        if count > self.source.values * _MOST_ENTRIES_PER_ROW and count > _SHORT_DICTIONARY and not is_few:
+            rows = pl.Series(results.take(self.indices, mode="clip"))
+            rows = rows if present is None else rows.set(pl.Series(~present.take(self.indices)), None)
+            return recode.encode([recode.ColumnValues(column, rows, self.source)], self._is_checksummed)[0]
+        return pack_chunk(
+            values, present, self.indices, column, like=self.source, checksummed=self._is_checksummed
+        )
 
     def _wastes_bits(self, values: Array) -> bool:
         """Whether the results are so few that indices of under half the width would do, as for flags."""
@@ -148,7 +156,8 @@ class DictionaryChunk:
         in_indices = sum([page.raw_size for page in self._pages if not page.holds_values])
         is_small_enough = in_indices < values.nbytes <= source.size * _NEAR_ENOUGH - in_indices
         codec = Codec.UNCOMPRESSED if is_small_enough else source.codec
-        writer = self._with_entries(values, codec, checksummed=self._pages[0].crc is not None)
+        writer = PageWriter(codec, self._is_checksummed)
+        self._write_pages(writer, values, add_levels=column.change.optional and not self._column.optional)
         # A dictionary may hold values that no row uses, so its bounds are safe but not sure to be met.
         return chunk_of_numbers(
             writer,
@@ -159,18 +168,25 @@ class DictionaryChunk:
             indexed=source.is_indexed,
         )
 
-    def _with_entries(self, values: Array, codec: int, checksummed: bool) -> PageWriter:
-        """The chunk's pages, with these values in the place of its entries."""
-        writer = PageWriter(codec, checksummed)
+    def _write_pages(self, writer: PageWriter, values: Array, add_levels: bool) -> None:
+        """Write the pages with these values in the place of the entries, as optional if `add_levels`."""
         payloads, at = memoryview(values.view(np.uint8).data), 0
         plain_pages = zip(self._levels, self._counts, strict=True)
+        can_copy = writer.codec == self.source.codec and not add_levels
         for page in self._pages:
             if page.holds_values:
                 levels, count = next(plain_pages)
-                writer.add(page, levels, payloads[at : at + count * values.itemsize])
-                at += count * values.itemsize
-            elif codec == self.source.codec and (checksummed or page.crc is None):
+                payload = payloads[at : at + count * values.itemsize]
+                at += len(payload)
+            elif can_copy and (writer.checksummed or page.crc is None):
                 writer.copy(page)
+                continue
             else:
-                writer.add(page, *unpack(page, self.source.codec, optional=False))
-        return writer
+                levels, payload = unpack(page, self.source.codec, optional=False)
+            if add_levels and page.kind != PageType.DICTIONARY:
+                page, levels = with_levels(page)
+            writer.add(page, levels, payload)
+
+
+def _ends_in_null(results: Array | pl.Series) -> bool:
+    return isinstance(results, pl.Series) and results[-1] is None

@@ -9,7 +9,7 @@ from scalers.parquet import thrift
 from scalers.parquet.chunk import EncodedChunk, PageSpan, SourceChunk, statistics
 from scalers.parquet.format import ColumnMetaData, Encoding, PageEncodingStats, PageType, SchemaElement
 from scalers.parquet.new_column import NewColumn
-from scalers.parquet.pages import PageWriter, with_size
+from scalers.parquet.pages import PageWriter, with_levels, with_size
 from scalers.parquet.shapes import Page
 from scalers.parquet.thrift import Field, i32
 from scalers.stats.ragged import Array
@@ -89,13 +89,13 @@ def pack_chunk(
         some = indices[start : start + _ROWS_IN_PAGE]
         page = Page(PageType.DATA, len(some), Encoding.RLE_DICTIONARY)
         if present is None:
-            levels = thrift.varint(len(some) << 1) + b"\1"  # one run of ones
+            _, levels = with_levels(page)
         else:
             has_value = present.take(some)
-            levels, some = _bit_packed_run(has_value, 1), some[has_value]
+            levels, some = with_size(_bit_packed_run(has_value, 1)), some[has_value]
             nulls += page.values - len(some)
         payload = bytes([width]) + _bit_packed_run(some if codes is None else codes.take(some), width)
-        writer.add(page, with_size(levels) if column.change.optional else b"", payload)
+        writer.add(page, levels if column.change.optional else b"", payload)
     if nulls and not column.change.optional:
         raise ValueError(f"the required column {column.change.name!r} was given nulls")
     return chunk_of_numbers(writer, column, values, nulls=nulls, exact=False, indexed=like.is_indexed)

@@ -87,11 +87,18 @@ def with_size(levels: bytes) -> bytes:
     return len(levels).to_bytes(_LEVELS_PREFIX, "little") + levels
 
 
+def with_levels(page: Page) -> tuple[Page, bytes]:
+    """An optional column's version 1 page with as many values and no null, and its levels."""
+    run_of_ones = thrift.varint(page.values << 1) + b"\1"
+    encoding = Encoding.PLAIN if page.kind == PageType.DICTIONARY else page.encoding
+    return Page(PageType.DATA, page.values, encoding), with_size(run_of_ones)
+
+
 class PageWriter:
     """Collects a chunk's pages. Their headers have no statistics, and claim no order of the values."""
 
     def __init__(self, codec: int, checksummed: bool) -> None:
-        self.codec, self._checksummed = codec, checksummed
+        self.codec, self.checksummed = codec, checksummed
         self.parts: list[Buffer] = []
         self.size = self.raw_size = 0
         # For each page: its kind, its encoding, its count of values, and where it ends.
@@ -107,7 +114,7 @@ class PageWriter:
                 levels, payload = b"", b"".join((levels, payload))
             body = [levels, compress(payload, self.codec)]
             size = len(levels) + len(body[1])
-        crc = checksum(*body) if self._checksummed else None
+        crc = checksum(*body) if self.checksummed else None
         self._add(page, body, raw_size, size, crc, self.codec != Codec.UNCOMPRESSED)
 
     def copy(self, page: Page) -> None:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from scalers.parquet import decode, thrift
+from scalers.parquet import decode
 from scalers.parquet.excerpt import file_of_pages
-from scalers.parquet.format import Codec, Encoding, PageType, SchemaElement, Type
-from scalers.parquet.pages import Buffer, PageWriter, with_size
+from scalers.parquet.format import Codec, PageType, SchemaElement, Type
+from scalers.parquet.pages import Buffer, PageWriter, with_levels
 from scalers.parquet.schema import Column
 from scalers.parquet.shapes import Page
 from scalers.parquet.thrift import Damaged, get_int
@@ -80,8 +80,8 @@ def read_series(pages: Sequence[PlainPage], column: Column) -> tuple[pl.Series, 
         if page.kind == PageType.DICTIONARY:  # it is a data page but for the levels, a run of ones
             if page.values > len(payload) * 8:
                 raise Damaged("a page holds fewer values than its header says")
-            levels = with_size(thrift.varint(page.values << 1) + b"\1") if column.optional else b""
-            page = Page(PageType.DATA, page.values, Encoding.PLAIN)
+            page, levels = with_levels(page)
+            levels = levels if column.optional else b""
         if page.values:
             writer.add(page, levels, payload)
     counts = [each.page.values for each in pages]

@@ -65,7 +65,7 @@ def map_file(path, output, changes, function):
     def mapped(column, chunks):
         [data] = source.read([chunks[0].span])
         opened = open_chunk(chunks[0], data, source.footer.schema.columns[column.change.source])
-        entries = opened.entries.extend_constant(None, int(opened.has_nulls))
+        entries = opened.entries.extend_constant(None, 1)
         return opened.map(function(entries)[column.change.name], column)
 
     _splice(source, output, Edit(tuple(changes)), mapped)

@@ -66,10 +66,21 @@ def test_every_reader_sees_the_mapped_rows_and_filters_find_them(tmp_path_factor
             assert pd.read_parquet(output, filters=wanted)["id"].tolist() == ids
 
 
+def test_mostly_distinct_values_whose_nulls_change_are_written_plainly():
+    x = pl.Series("k", [*np.arange(5000.0), None])
+    write("in.parquet", x.to_frame())
+    mapping = pl.when(pl.col("k").ne_missing(7)).then(pl.col("k").fill_null(-1))
+    change = Change("k", pl.Float64(), source="k")
+    map_file("in.parquet", "out.parquet", [change], lambda entries: entries.to_frame("k").select(mapping))
+    assert read("out.parquet")["k"].to_pylist() == [*range(7), None, *range(8, 5000), -1]
+    assert not pq.read_metadata("out.parquet").row_group(0).column(0).has_dictionary_page
+
+
 @pytest.mark.parametrize("bits", [1, 2, 3, 7, 8, 9, 11, 16, 17])
 def test_indices_of_any_width_are_packed(bits, monkeypatch):
-    monkeypatch.setattr(new_chunk, "_ROWS_IN_PAGE", 1001)
+    monkeypatch.setattr(new_chunk, "_ROWS_IN_PAGE", 10_001)
     x = np.random.default_rng(bits).permutation(2**bits - 1)
+    x = np.tile(x, 4).tolist()
     write("in.parquet", {"k": pa.array([*x, None], pa.int32())})
     change = Change("k", pl.Int32(), source="k")
     map_file("in.parquet", "out.parquet", [change], lambda entries: entries.fill_null(-1).to_frame("k"))
