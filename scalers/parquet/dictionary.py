@@ -18,7 +18,7 @@ from scalers.parquet.format import Codec, Encoding, PageType, SchemaElement, Typ
 from scalers.parquet.new_chunk import chunk_of_numbers, pack_chunk, stored_form
 from scalers.parquet.new_column import NewColumn
 from scalers.parquet.pages import CODECS, PageWriter, read_pages, unpack, with_levels
-from scalers.parquet.plain import NumberLayout, PlainPage
+from scalers.parquet.plain import NumberLayout, PlainValues
 from scalers.parquet.schema import Column
 from scalers.parquet.shapes import Page
 from scalers.parquet.thrift import Damaged
@@ -58,28 +58,19 @@ def open_chunk(
             return None
     if raw_size > 2 * source.raw_size + len(data):
         raise Damaged("pages are larger than their column chunk")
-    unpacked = [PlainPage(page, *unpack(page, source.codec, column.optional)) for page in with_values]
     if layout:
-        entries, counts = plain.read_numbers(unpacked, layout, column.optional)
-        return DictionaryChunk(source, column, pages, unpacked, entries, counts)
-    return DictionaryChunk(source, column, pages, unpacked, *plain.read_series(unpacked, column))
+        return DictionaryChunk(
+            source, column, pages, plain.read_numbers(with_values, source.codec, column, layout)
+        )
+    return DictionaryChunk(source, column, pages, plain.read_series(with_values, source.codec, column))
 
 
 class DictionaryChunk:
     """`entries` holds no null. It may repeat a value, or hold one that no row has."""
 
-    def __init__(
-        self,
-        source: SourceChunk,
-        column: Column,
-        pages: list[Page],
-        unpacked: list[PlainPage],
-        entries: Array | pl.Series,
-        counts: list[int],
-    ) -> None:
-        self.source, self.entries = source, entries
-        self._column, self._pages, self._counts = column, pages, counts
-        self._levels = [bytes(each.levels) for each in unpacked]
+    def __init__(self, source: SourceChunk, column: Column, pages: list[Page], values: PlainValues) -> None:
+        self.source, self._column, self._pages = source, column, pages
+        self.entries, self._levels, self._counts = values
         self._has_dictionary = pages[0].kind == PageType.DICTIONARY
         self._is_checksummed = pages[0].crc is not None
 

@@ -9,7 +9,7 @@ import polars as pl
 from scalers.parquet import decode
 from scalers.parquet.excerpt import file_of_pages
 from scalers.parquet.format import Codec, PageType, SchemaElement, Type
-from scalers.parquet.pages import Buffer, PageWriter, with_levels
+from scalers.parquet.pages import PageWriter, unpack, with_levels
 from scalers.parquet.schema import Column
 from scalers.parquet.shapes import Page
 from scalers.parquet.thrift import Damaged, get_int
@@ -20,12 +20,12 @@ _STORED = {Type.INT32: "<i4", Type.INT64: "<i8", Type.FLOAT: "<f4", Type.DOUBLE:
 _NUMBERS = ("int", "uint", "float", "decimal")
 
 
-class PlainPage(NamedTuple):
-    """A page whose payload is a bare array of its values that are not null."""
+class PlainValues(NamedTuple):
+    """The values of some pages end to end, without nulls; and each page's levels and count of values."""
 
-    page: Page
-    levels: Buffer
-    payload: Buffer
+    values: Array | pl.Series
+    levels: list[bytes]
+    counts: list[int]
 
 
 class NumberLayout(NamedTuple):
@@ -54,41 +54,50 @@ class NumberLayout(NamedTuple):
         return NumberLayout(np.dtype(code), scale)
 
 
-def read_numbers(pages: Sequence[PlainPage], layout: NumberLayout, optional: bool) -> tuple[Array, list[int]]:
-    """The pages' values end to end, decimals as floats, and how many each page has."""
-    size, counts, arrays = layout.dtype.itemsize, [], []
-    for page, _, payload in pages:
+def read_numbers(pages: Sequence[Page], codec: int, column: Column, layout: NumberLayout) -> PlainValues:
+    """The values as an array, with decimals as floats."""
+    size, all_levels, counts, filled = layout.dtype.itemsize, [], [], 0
+    # Each page is copied while it is in the cache, and its memory then serves the next.
+    joined = np.empty(sum([page.raw_size for page in pages]) // size, layout.dtype) if pages[1:] else None
+    for page in pages:
+        levels, payload = unpack(page, codec, column.optional)
         count = page.values - page.nulls
-        if page.kind == PageType.DATA and optional:
+        if page.kind == PageType.DATA and column.optional:
             count = min(count, len(payload) // size)  # only the levels know how many are null
         if not 0 <= count * size <= len(payload):
             raise Damaged("a page holds fewer values than its header says")
+        values = np.frombuffer(payload, layout.dtype, count)
+        if joined is not None:
+            joined[filled : filled + count] = values
+        all_levels.append(bytes(levels))
         counts.append(count)
-        arrays.append(np.frombuffer(payload, layout.dtype, count))
-    values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        filled += count
+    values = values if joined is None else joined[:filled]
     if layout.dtype.kind == "V":  # big-endian two's complement, widened by a signed shift
         wide = np.zeros((len(values), 8), np.uint8)
         wide[:, :size] = values.view(np.uint8).reshape(-1, size)
         values = wide.view(">i8")[:, 0] >> (8 * (8 - size))
-    return values if layout.scale is None else unscale_decimal(values, layout.scale), counts
+    return PlainValues(
+        values if layout.scale is None else unscale_decimal(values, layout.scale), all_levels, counts
+    )
 
 
-def read_series(pages: Sequence[PlainPage], column: Column) -> tuple[pl.Series, list[int]]:
-    """The pages' values end to end, in the column's own type, and how many each page has."""
-    writer = PageWriter(Codec.UNCOMPRESSED, checksummed=False)
-    for page, levels, payload in pages:
-        if page.kind == PageType.DICTIONARY:  # it is a data page but for the levels, a run of ones
-            if page.values > len(payload) * 8:
+def read_series(pages: Sequence[Page], codec: int, column: Column) -> PlainValues:
+    """The values as a series of the column's own type. PyArrow reads them as a file of plain pages."""
+    writer, all_levels = PageWriter(Codec.UNCOMPRESSED, checksummed=False), []
+    for page in pages:
+        levels, payload = unpack(page, codec, column.optional)
+        all_levels.append(bytes(levels))
+        if page.kind == PageType.DICTIONARY:  # it is a data page but for the levels
+            if page.values > len(payload):
                 raise Damaged("a page holds fewer values than its header says")
             page, levels = with_levels(page)
-            levels = levels if column.optional else b""
         if page.values:
-            writer.add(page, levels, payload)
-    counts = [each.page.values for each in pages]
-    file = file_of_pages(writer, column.elements[0])
-    values = decode.column_by_arrow(file, sum(counts), column)
+            writer.add(page, levels if column.optional else b"", payload)
+    counts = [page.values for page in pages]
+    values = decode.column_by_arrow(file_of_pages(writer, column.elements[0]), sum(counts), column)
     if values.has_nulls():
         present = np.append(0, values.is_not_null().to_numpy().cumsum())
         counts = np.diff(present[np.cumsum([0, *counts])]).tolist()
         values = values.drop_nulls()
-    return values, counts
+    return PlainValues(values, all_levels, counts)

@@ -14,6 +14,7 @@ from scalers.parquet.dictionary import open_chunk
 from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import parse_file
 from scalers.parquet.plain import NumberLayout
+from scalers.parquet.references import refuse_self_references
 from scalers.parquet.revision import Revision
 from scalers.parquet.shapes import has_checksum
 from scalers.parquet.splice import Splicer
@@ -23,7 +24,14 @@ EXPECTED = (Damaged, DataError)
 
 
 def sample(**options):
-    table = pa.table({"x": [1.5, None, 3], "n": pa.array([1, 2, 2], pa.int16()), "v": [[1.0], None, [2.0]]})
+    table = pa.table(
+        {
+            "x": [1.5, None, 3],
+            "s": ["a", None, "bc"],
+            "n": pa.array([1, 2, 2], pa.int16()),
+            "v": [[1.0], None, [2.0]],
+        }
+    )
     buffer = io.BytesIO()
     pq.write_table(table, buffer, **options)
     return buffer.getvalue()
@@ -54,11 +62,10 @@ def exercise(data):
 
     footer = parse_file(data)
     columns = footer.schema.columns
+    refuse_self_references(footer, lambda group, column: pl.Series([None]))
     changes = tuple(
-        Change(name, pl.Float64(), column.optional, name)
-        for name, column in columns.items()
-        if column.flat and NumberLayout.of(column)
-    )[:1]
+        Change(name, pl.Float64(), True, name) for name, column in columns.items() if column.flat
+    )[:3]
     revision, splicer = Revision.of(footer, Edit(changes)), Splicer(len, read)
     for group, sources in zip(footer.groups, source_chunks(footer), strict=True):
         if sources:
@@ -73,7 +80,10 @@ def exercise(data):
             if not isinstance(leaf, int):
                 column = columns[leaf.change.source]
                 if opened := open_chunk(source, body, column, NumberLayout.of(column)):
-                    chunk = opened.map(opened.entries.astype(float), leaf)
+                    # A result for each entry, and in one column of two for null, which changes the levels.
+                    chunk = opened.map(
+                        np.arange(len(opened.entries) + column.position % 2, dtype=float), leaf
+                    )
             chunks.append(chunk)
         splicer.add_group(revision.group_fields(group.fields), group.rows, chunks)
     splicer.finish(revision.file_fields(footer, {}))
