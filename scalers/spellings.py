@@ -2,6 +2,8 @@
 
 import polars as pl
 
+UUID = r"(?i)^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+
 _CLOCK = (
     r"(?<hour>\d{1,2})"
     r"(?:[:.](?<minute>\d{1,2})(?:[:.](?<second>\d{1,2})(?:[.,](?<fraction>\d+))?)?)?"
@@ -50,6 +52,15 @@ def parse(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     if isinstance(dtype, pl.Decimal):
         return _exact_number(text, dtype.scale).cast(dtype, strict=False)
     return text.cast(dtype, strict=False)
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Values as text. Bytes that are not UTF-8 are spelt as `\\xe9`, as they are in a folder's name."""
+    if values.dtype != pl.Binary:
+        return values.cast(pl.String)
+    distinct = values.drop_nulls().unique()
+    texts = pl.Series([value.decode(errors="backslashreplace") for value in distinct], dtype=pl.String)
+    return values.replace_strict(distinct, texts, default=None, return_dtype=pl.String).cast(pl.String)
 
 
 def instants(text: pl.Series) -> pl.Series:

@@ -1,6 +1,7 @@
 """A key that is both in a folder's name and in the file: under SOURCE, the folder decides."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -41,7 +42,7 @@ def key_values(
 def overruled_keys(file: DataFile, names: Iterable[str], types: Mapping[str, str]) -> frozenset[str]:
     """The keys among `names` whose stored values may rightly differ from the file's folders.
 
-    Those are times, and keys above SOURCE. `types` names the type of each stored column.
+    Those are keys above SOURCE, and times in a date's folder. `types` has each stored column's type.
     """
     keys = dict(file.keys)
     return frozenset(
@@ -49,8 +50,14 @@ def overruled_keys(file: DataFile, names: Iterable[str], types: Mapping[str, str
         for name in names
         if name in keys
         and name in types
-        and (types[name].startswith("timestamp") or not _is_under_source(file, name))
+        and (not _is_under_source(file, name) or (types[name] == "timestamp" and _is_date(keys[name])))
     )
+
+
+@lru_cache(maxsize=4096)
+def _is_date(text: str | None) -> bool:
+    """Whether a folder's value may be a date. Null may stand beside dates."""
+    return text is None or not spellings.parse(pl.Series([text]), pl.Date()).has_nulls()
 
 
 def _is_under_source(file: DataFile, name: str) -> bool:
@@ -61,8 +68,16 @@ def _agrees(stored: pl.Series, folders: pl.Series, owners: NDArray[np.uint32]) -
     """Whether each stored value is the one that its file's folder spells."""
     if stored.dtype.is_nested() or stored.dtype == pl.Object:
         return pl.repeat(False, len(stored), eager=True)
-    if isinstance(stored.dtype, pl.Categorical | pl.Enum | pl.Null):
-        stored = stored.cast(pl.String)
+    if isinstance(stored.dtype, pl.BaseExtension):
+        stored = stored.ext.storage()
+    if (
+        stored.dtype == pl.Binary
+        and (stored.bin.size() == 16).all()
+        and folders.str.contains(spellings.UUID).any()
+    ):
+        stored, folders = stored.bin.encode("hex"), folders.str.to_lowercase().str.replace_all("-", "")
+    if isinstance(stored.dtype, pl.Categorical | pl.Enum | pl.Null | pl.Binary):
+        stored = spellings.as_text(stored)
     elif isinstance(stored.dtype, pl.Duration):
         stored = stored.to_physical()
     elif stored.dtype.is_float():

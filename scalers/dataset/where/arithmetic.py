@@ -2,7 +2,10 @@
 
 import operator
 import re
+from collections.abc import Sequence
+from datetime import timedelta
 
+import numpy as np
 import polars as pl
 from sqlglot import exp
 
@@ -60,10 +63,24 @@ def number(operand: Operand) -> Operand:
 
 def real(expr: pl.Expr, dtype: pl.DataType | None = None) -> Operand:
     """The result of float arithmetic, in which NaN is missing too."""
-    return Operand(expr.fill_nan(None), dtype or pl.Float64())
+    return Operand(expr.fill_nan(None), dtype or pl.Float64(), with_nan=expr)
+
+
+def by_numpy(function: np.ufunc, *floats: Operand) -> Operand:
+    """For the functions that Polars rounds otherwise than DuckDB does."""
+
+    @np.errstate(all="ignore")
+    def apply(columns: Sequence[pl.Series]) -> pl.Series:
+        return pl.Series(function(*(column.to_numpy() for column in columns)))
+
+    arguments, dtype = [operand.expr for operand in floats], floats[0].dtype
+    result = pl.map_batches(arguments, apply, dtype, is_elementwise=True)
+    return real(pl.when(argument.is_not_null() for argument in arguments).then(result), dtype)
 
 
 def add_or_subtract(left: Operand, operation: Operator, right: Operand) -> Operand:
+    if "null" in (left.kind, right.kind):  # a column that a file lacks, which may be of any type
+        return left if left.kind == "null" else right
     if "date" in (left.kind, right.kind) or (left.folders is not None and _spells_dates(left.folders)):
         return _date_arithmetic(left, operation, right)
     left, right = unify([number(left), number(right)])
@@ -83,16 +100,19 @@ def multiply(left: Operand, right: Operand) -> Operand:
 def divide(left: Operand, right: Operand) -> Operand:
     left, right = unify([number(left), number(right)])
     dtype = pl.Float32() if left.dtype == pl.Float32 else pl.Float64()
-    dividend, divisor = left.cast(dtype).expr, right.cast(dtype).expr
-    # Polars divides by a scalar through its reciprocal, so 49 / 49 != 1. A full column avoids that.
-    return real(dividend / pl.when(dividend.is_not_null()).then(divisor), dtype)
+    # Polars divides by a scalar through its reciprocal, so 49 / 49 != 1.
+    return by_numpy(np.divide, left.cast(dtype), right.cast(dtype))
 
 
 def whole_division(left: Operand, operation: Operator, right: Operand) -> Operand:
     """`//` or `%`, which round towards zero in SQL, but down in Polars."""
     left, right = unify([number(left), number(right)])
-    if not left.dtype.is_integer():
-        raise Refusal("`%` and `//` take whole numbers only", "cast the value, as in CAST(x AS BIGINT)")
+    if operation is operator.floordiv and not left.dtype.is_integer():
+        raise Refusal("`//` takes whole numbers only", "write floor(a / b)")
+    if left.dtype.is_float():
+        return by_numpy(np.fmod, left, right)
+    if left.scale:
+        raise Refusal("`%` does not take decimals", "cast the value, as in CAST(x AS DOUBLE)")
     dividend, divisor = left.expr.cast(pl.Int128), right.expr.cast(pl.Int128)
     size = operation(dividend.abs(), divisor.abs())
     negative = dividend < 0 if operation is operator.mod else (dividend < 0) != (divisor < 0)
@@ -101,16 +121,20 @@ def whole_division(left: Operand, operation: Operator, right: Operand) -> Operan
 
 def shift(time: Operand, interval: exp.Interval, sign: int) -> Operand:
     """A date or time, moved by an INTERVAL."""
-    text = f"{interval.name} {interval.text('unit')}".lower().strip()
-    parts = _INTERVAL_PART.findall(text)
-    if not parts or _INTERVAL_PART.sub("", text) or any(unit not in _INTERVAL_UNITS for _, unit in parts):
-        raise Refusal(f"cannot read the interval {text!r}", "write whole units, as in INTERVAL '10 days'")
     time = require(time, TIMESTAMP)
     time = time.cast(TIMESTAMP) if time.dtype == pl.Date else time
     moved = time.expr
-    for count, unit in sorted(parts, key=lambda part: list(_INTERVAL_UNITS).index(part[1])):
-        moved = moved.dt.offset_by(f"{sign * int(count)}{_INTERVAL_UNITS[unit]}")
+    for count, unit in _interval_parts(interval):
+        moved = moved.dt.offset_by(f"{sign * count}{_INTERVAL_UNITS[unit]}")
     return Operand(moved, time.dtype)
+
+
+def duration(interval: exp.Interval) -> Operand:
+    parts = _interval_parts(interval)
+    if any(unit in ("year", "quarter", "month") for _, unit in parts):
+        raise Refusal("months and years have no fixed length", "write the interval in days")
+    length = sum((timedelta(**{f"{unit}s": count}) for count, unit in parts), timedelta())
+    return Operand(pl.lit(length), pl.Duration("us"))
 
 
 def cast(operand: Operand, target: exp.DataType) -> Operand:
@@ -154,12 +178,21 @@ def _exact(left: Operand, operation: Operator, right: Operand, scale: int, digit
     return Operand(operation(left.cast(dtype).expr, right.cast(dtype).expr), dtype, digits=digits)
 
 
+def _interval_parts(interval: exp.Interval) -> list[tuple[int, str]]:
+    """Each count and its unit, from the longest unit down."""
+    text = f"{interval.name} {interval.text('unit')}".lower().strip()
+    parts = [(int(count), unit) for count, unit in _INTERVAL_PART.findall(text)]
+    if not parts or _INTERVAL_PART.sub("", text) or any(unit not in _INTERVAL_UNITS for _, unit in parts):
+        raise Refusal(f"cannot read the interval {text!r}", "write whole units, as in INTERVAL '10 days'")
+    return sorted(parts, key=lambda part: list(_INTERVAL_UNITS).index(part[1]))
+
+
 def _spells_dates(folders: pl.Series) -> bool:
     return bool(folders.str.contains(r"^\d{4}\D\d\d?\D\d").any())
 
 
 def _date_arithmetic(left: Operand, operation: Operator, right: Operand) -> Operand:
-    """A date plus or minus a number of days, or the days between two dates."""
+    """A date plus or minus a number of days, or the time between two dates."""
     if left.kind == "number" and operation is operator.add:
         left, right = right, left
     left, right = typed_like(left, pl.Date()), typed_like(right, pl.Date())
@@ -168,4 +201,6 @@ def _date_arithmetic(left: Operand, operation: Operator, right: Operand) -> Oper
         return Operand(days.cast(pl.Int32).cast(pl.Date), pl.Date())
     if left.dtype == right.dtype == pl.Date and operation is operator.sub:
         return Operand(left.expr.cast(pl.Int64) - right.expr.cast(pl.Int64), pl.Int64(), digits=10)
+    if left.kind == right.kind == "date" and operation is operator.sub:
+        return Operand(left.cast(TIMESTAMP).expr - right.cast(TIMESTAMP).expr, pl.Duration("us"))
     raise Refusal("only an INTERVAL can be added to a time, or taken from it", "write, say, INTERVAL '1 day'")

@@ -8,7 +8,7 @@ import polars as pl
 from sqlglot import exp
 
 from scalers.dataset.where import arithmetic
-from scalers.dataset.where.comparisons import Operator, compare
+from scalers.dataset.where.comparisons import Operator, compare, is_between, is_in
 from scalers.dataset.where.functions import call
 from scalers.dataset.where.operands import Operand, Refusal, require, typed_like, unify
 from scalers.dataset.where.syntax import sql_of
@@ -70,6 +70,8 @@ class Compiler:
                 return arithmetic.whole_division(self.value(node.left), operation, self.value(node.right))
             case exp.Cast() if not isinstance(node, exp.TryCast):
                 return arithmetic.cast(self.value(node.this), node.to)
+            case exp.Interval():
+                return arithmetic.duration(node)
             case exp.Case():
                 return self._case(node.this, node.args["ifs"], node.args.get("default"))
             case exp.If():
@@ -88,13 +90,9 @@ class Compiler:
             case exp.Not():
                 return ~self.truth(node.this)
             case exp.Between() if not node.args.get("symmetric"):
-                value, low, high = (self.value(node.args[name]) for name in ("this", "low", "high"))
-                return compare(value, operator.ge, low) & compare(value, operator.le, high)
+                return is_between(*(self.value(node.args[name]) for name in ("this", "low", "high")))
             case exp.In() if node.expressions:
-                value = self.value(node.this)
-                return pl.any_horizontal(
-                    compare(value, operator.eq, self.value(item)) for item in node.expressions
-                )
+                return is_in(self.value(node.this), [self.value(item) for item in node.expressions])
             case exp.Is() if isinstance(node.expression, exp.Null):
                 return self.value(node.this).expr.is_null()
             case exp.Is() if isinstance(node.expression, exp.Boolean):

@@ -1,15 +1,17 @@
 """The SQL functions that `where` knows, by their names in DuckDB."""
 
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from inspect import signature
 
+import numpy as np
 import polars as pl
 from sqlglot import exp
 
-from scalers.dataset.where.arithmetic import number, real, to_date
+from scalers.dataset.where.arithmetic import by_numpy, number, real, to_date
 from scalers.dataset.where.comparisons import compare
 from scalers.dataset.where.operands import TIMESTAMP, Operand, Refusal, require, unify
 from scalers.dataset.where.syntax import sql_of
@@ -48,6 +50,8 @@ _ALIASES = {
     "regexplike": "regexp_matches",
     "dpipe": "||",
     "pow": "power",
+    "splitpart": "split_part",
+    "timetostr": "strftime",
 }
 
 
@@ -127,6 +131,37 @@ def _round(operand: Operand, places: Operand | None = None) -> Operand:
     return _same_type(lambda x: x.round(decimals, mode="half_away_from_zero"), operand)
 
 
+def _logarithm(first: Operand, second: Operand | None = None) -> Operand:
+    """log(x), log10(x) or log2(x); sqlglot puts the base of the last two first."""
+    base, x = ("10", first) if second is None else (first.label, second)
+    if base not in ("2", "10"):
+        raise Refusal("a logarithm's base must be 2 or 10", "use ln")
+    return by_numpy(np.log2 if base == "2" else np.log10, number(x).cast(pl.Float64()))
+
+
+def _float_test(test: _Unary, operand: Operand) -> Operand:
+    return _boolean(test(_double(operand) if operand.with_nan is None else operand.with_nan))
+
+
+def _strftime(time: Operand, form: Operand) -> Operand:
+    if form.quoted is None or "%" in re.sub("%[YmdHMSj]", "", form.quoted):
+        raise Refusal("strftime takes a format in quotes, with %Y, %m, %d, %j, %H, %M and %S")
+    return _string(require(time, TIMESTAMP).cast(TIMESTAMP).expr.dt.strftime(form.quoted))
+
+
+def _split_part(text: Operand, separator: Operand, place: Operand) -> Operand:
+    if _integer(place) == 0:
+        raise Refusal("the first part of a text is number 1")
+    part = _text(text).str.split(_text(separator)).list.get(_integer(place) - 1, null_on_oob=True)
+    return _string(pl.when(_text(text).is_not_null()).then(part.fill_null("")))
+
+
+def _replace(text: Operand, old: Operand, new: Operand) -> Operand:
+    if not old.quoted or new.quoted is None:
+        raise Refusal("replace takes the old and the new text in quotes")
+    return _string(_text(text).str.replace_all(old.quoted, new.quoted, literal=True))
+
+
 def _date_part(part: Operand, time: Operand) -> Operand:
     name = (part.quoted or "").lower()
     return _part_of(_ALIASES.get(name, name), time)
@@ -174,8 +209,10 @@ _FUNCTIONS: dict[str, Callable[..., Operand]] = {
     "exp": lambda x: real(_double(x).exp()),
     "ln": lambda x: real(_double(x).log()),
     "power": lambda x, y: real(_double(x).pow(_double(y))),
-    "isinf": lambda x: _boolean(_double(x).is_infinite()),
-    "isfinite": lambda x: _boolean(_double(x).is_finite()),
+    "log": _logarithm,
+    "isnan": partial(_float_test, pl.Expr.is_nan),
+    "isinf": partial(_float_test, pl.Expr.is_infinite),
+    "isfinite": partial(_float_test, pl.Expr.is_finite),
     "date": to_date,
     "date_part": _date_part,
     "date_trunc": _date_trunc,
@@ -187,6 +224,9 @@ _FUNCTIONS: dict[str, Callable[..., Operand]] = {
     "left": lambda text, count: _string(_text(text).str.head(_integer(count))),
     "right": lambda text, count: _string(_text(text).str.tail(_integer(count))),
     "substring": _substring,
+    "split_part": _split_part,
+    "replace": _replace,
+    "strftime": _strftime,
     "||": lambda first, second: _string(_text(first) + _text(second)),
     "concat": lambda *texts: _string(pl.concat_str(map(_text, texts), ignore_nulls=True)),
     "starts_with": lambda text, start: _boolean(_text(text).str.starts_with(_text(start))),

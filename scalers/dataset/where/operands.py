@@ -27,7 +27,7 @@ class Operand:
 
     Two kinds of text take the type of what they meet: a quoted literal, whose text is `quoted`, and a
     partition key, whose distinct values are `folders`. `digits` bounds the digits of an exact number
-    before its point.
+    before its point. `with_nan` is a float as it was, for the functions that ask about NaN.
     """
 
     expr: pl.Expr
@@ -36,9 +36,12 @@ class Operand:
     quoted: str | None = None
     folders: pl.Series | None = None
     digits: int = 20
+    with_nan: pl.Expr | None = None
 
     @staticmethod
     def column(name: str, expr: pl.Expr, dtype: pl.DataType, folders: pl.Series | None = None) -> "Operand":
+        if isinstance(dtype, pl.BaseExtension):
+            expr, dtype = expr.ext.storage(), pl.Series(dtype=dtype).ext.storage().dtype
         if isinstance(dtype, pl.Categorical | pl.Enum):
             expr, dtype = expr.cast(pl.String), pl.String()
         if dtype == pl.String and folders is not None:
@@ -47,7 +50,7 @@ class Operand:
         label = f"the column {name!r}"
         if dtype.is_float():
             wide = pl.Float64() if dtype == pl.Float64 else pl.Float32()
-            return Operand(expr.cast(wide).fill_nan(None), wide, label)
+            return Operand(expr.cast(wide).fill_nan(None), wide, label, with_nan=expr.cast(wide))
         if isinstance(dtype, pl.Datetime):
             plain = pl.Datetime("ns") if dtype.time_unit == "ns" else TIMESTAMP
             return Operand(expr if dtype == plain else expr.cast(plain), plain, label)
@@ -108,16 +111,14 @@ def exact_type(scale: int) -> pl.DataType:
 def read_as(text: Operand, dtype: pl.DataType) -> Operand:
     """Text as a value of another type. Text that is not one is refused."""
     if text.quoted is not None:
-        parsed = _parse(pl.Series([text.quoted]), dtype, text.label)
-        return (
-            Operand.column("", pl.lit(parsed).first(), dtype) if dtype.is_float() else _constant(parsed, text)
-        )
+        parsed = _parse(pl.Series([text.quoted]), dtype, text)
+        return _constant(parsed.fill_nan(None) if dtype.is_float() else parsed, text)
     if text.folders is None:
-        parse = partial(_parse, dtype=dtype, label=text.label)
+        parse = partial(_parse, dtype=dtype, source=text)
         expr = text.expr.map_batches(parse, dtype, is_elementwise=True)
     else:
         folders = text.folders.filter(text.folders != "")  # some writers spell null so
-        parsed = _parse(folders, dtype, text.label)
+        parsed = _parse(folders, dtype, text)
         expr = text.expr.replace_strict(folders, parsed, default=None, return_dtype=dtype)
     return Operand(expr.fill_nan(None) if dtype.is_float() else expr, dtype, text.label, digits=19)
 
@@ -183,7 +184,8 @@ def _constant(value: pl.Series, text: Operand) -> Operand:
     return Operand(pl.lit(literal).cast(value.dtype), value.dtype, text.label, digits=len(text.label))
 
 
-def _parse(text: pl.Series, dtype: pl.DataType, label: str) -> pl.Series:
+def _parse(text: pl.Series, dtype: pl.DataType, source: Operand) -> pl.Series:
+    label = source.label
     wanted = Operand(pl.lit(None), dtype)
     if wanted.kind in ("duration", "other") and dtype != pl.Binary:
         raise Refusal(f"{label} cannot be read as {_describe(wanted)}")
@@ -192,12 +194,12 @@ def _parse(text: pl.Series, dtype: pl.DataType, label: str) -> pl.Series:
     if wrong.is_empty():
         return parsed
     kind = "a whole number" if dtype.is_integer() else _describe(wanted)
-    if label.startswith("the partition key"):
+    if source.folders is not None:
         raise Refusal(
             f"{label} is read as {kind}, but one folder has {wrong[0]!r}",
             "put the value that it is compared with in single quotes",
         )
-    if label.startswith("'"):
+    if source.quoted is not None:
         hint = f"for a time of day, write TIMESTAMP {label}" if dtype == pl.Date and ":" in label else None
         raise Refusal(f"{label} is not {kind} that fits the type {dtype}", hint)
     raise Refusal(f"`where` reads {label} as {kind}, but it holds {wrong[0]!r}")
