@@ -6,7 +6,9 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from scalers import spellings
 from scalers.dataset.partitions import Keys, folder_for, keys_in, parent
+from scalers.dataset.s3 import S3
 from scalers.dataset.store import File, Store, redact
 from scalers.errors import ConfigError, DataError, first_line
 from scalers.threads import overlap
@@ -41,19 +43,20 @@ def live_files(store: Store) -> Iterator[tuple[File, str, Keys]]:
     listed = {
         file.path: file for _, files in overlap(store.children, folders, not store.is_local) for file in files
     }
-    values = [_as_text(actions[f"partition.{name}"]) for name in key_names]
+    in_paths = [keys_in(parent(path)) for path in relatives]
+    values = [
+        _partition_values(actions[f"partition.{name}"], [dict(keys).get(name) for keys in in_paths])
+        for name in key_names
+    ]
     for row, relative in enumerate(relatives):
         if (file := listed.get(store.path_of(relative))) is None:
             raise DataError(
                 f"{store.name_of(store.path_of(relative))} is in the Delta log, but does not exist"
             )
         keys = tuple((name, column[row]) for name, column in zip(key_names, values, strict=True))
-        in_path = keys_in(parent(relative))
-        if [name for name, _ in in_path] == key_names:
-            keys = in_path
-        else:  # the output is plain Parquet, which has only its folders to hold the keys
+        if keys != in_paths[row]:  # the output is plain Parquet, which has only its folders to hold the keys
             relative = f"{folder_for(keys)}/{relative.rpartition('/')[2]}".lstrip("/")
-        yield file, relative, (*keys_in(store.root), *keys)
+        yield file, relative, tuple(dict([*keys_in(store.root), *keys]).items())
 
 
 def _read_log(store: Store) -> tuple[pl.DataFrame, list[str]]:
@@ -89,13 +92,20 @@ def _log_options(store: Store) -> dict[str, str]:
         for name, value in given.items()
         if isinstance(value, str | bool)
     }
-    if store.protocol == "s3" and (endpoint := store.fs.s3.meta.endpoint_url).startswith("http://"):
-        options |= {"aws_endpoint_url": endpoint, "aws_allow_http": "true"}
-    return options
+    if isinstance(store, S3) and store.endpoint.startswith("http://"):
+        options |= {"aws_endpoint_url": store.endpoint, "aws_allow_http": "true"}
+    # By default it would go on retrying a silent store for three minutes.
+    return options if store.is_local else {"retry_timeout": "45s", **options}
 
 
-def _as_text(values: pl.Series) -> list[str | None]:
-    return values.cast(pl.String).to_list()
+def _partition_values(logged: pl.Series, in_folders: list[str | None]) -> list[str | None]:
+    """The log's values as text. Empty text is null, as the Delta protocol says."""
+    texts = spellings.as_text(logged)
+    if logged.dtype.is_temporal() or logged.dtype.is_float():
+        # These have several spellings. A folder that has the log's value keeps its own.
+        folders = pl.Series(in_folders, dtype=pl.String)
+        texts = folders.zip_with((spellings.parse(folders, logged.dtype) == logged).fill_null(False), texts)
+    return [text or None for text in texts]
 
 
 def _unsupported(store: Store, feature: str) -> DataError:

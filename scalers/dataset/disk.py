@@ -4,7 +4,10 @@ import os
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
+from scalers.dataset.remote import STORES
 from scalers.dataset.store import Changed, File, PathLike, StorageOptions, Store, as_text, protocol_of
 from scalers.errors import ConfigError, StorageError
 
@@ -17,11 +20,13 @@ def open_store(location: PathLike, options: StorageOptions = None) -> Store:
             f"expected a path or a URL, not {'an empty one' if location == '' else type(location).__name__}"
         )
     url = os.fspath(location)
-    return Disk(url) if protocol_of(url) == "file" else Store(url, options)
+    protocol = protocol_of(url)
+    return Disk(url) if protocol == "file" else STORES.get(protocol, Store)(url, options)
 
 
 class Disk(Store):
     is_local = True
+    lists_first = False
 
     def __init__(self, url: str) -> None:
         self.protocol, self._url, self.options = "file", "file://", {}
@@ -32,6 +37,16 @@ class Disk(Store):
 
     def resolve(self, path: str) -> str:
         return f"file://{as_text(os.path.realpath(path))}"
+
+    def real_paths(self, paths: Sequence[str]) -> list[str]:
+        @cache
+        def follow(path: str) -> str:
+            folder, _, name = path.rpartition("/")
+            return (
+                os.path.realpath(path) if not folder or os.path.islink(path) else f"{follow(folder)}/{name}"
+            )
+
+        return [follow(path) for path in paths]
 
     def stat(self, path: str) -> File | None:
         try:
@@ -45,24 +60,24 @@ class Disk(Store):
 
     def children(self, folder: str) -> tuple[list[str], list[File]]:
         folders, files = [], []
-        with self.failing("list", folder), suppress(FileNotFoundError), os.scandir(folder) as entries:
+        absent = suppress(FileNotFoundError, NotADirectoryError)
+        with self.failing("list", folder), absent, os.scandir(folder) as entries:
             for entry in entries:
-                if not entry.is_dir():
-                    # A link to nothing is listed as empty, which is an error unless it is hidden.
-                    with suppress(FileNotFoundError):
-                        files.append(
-                            _file(
-                                entry.path,
-                                entry.stat(follow_symlinks=not entry.is_symlink() or os.path.exists(entry)),
-                            )
-                        )
-                elif entry.is_symlink() and f"{self.resolve(folder)}/".startswith(
-                    f"{self.resolve(entry.path)}/"
-                ):
-                    raise StorageError(f"{self.name_of(entry.path)} links to a folder that holds it")
-                else:
+                if entry.is_dir():
                     folders.append(entry.path)
+                    continue
+                # A link to nothing is listed as it is, which is an error unless it is hidden.
+                follow = not entry.is_symlink() or os.path.exists(entry)
+                with suppress(FileNotFoundError):
+                    files.append(_file(entry.path, entry.stat(follow_symlinks=follow)))
         return folders, files
+
+    def refuse_loop(self, folder: str) -> None:
+        if os.path.islink(folder):
+            # Links may lead to each other's folders, so every folder on the way counts.
+            target = os.path.realpath(folder)
+            if any(above.resolve().is_relative_to(target) for above in Path(folder).parents):
+                raise StorageError(f"{self.name_of(folder)} links to a folder that holds it")
 
     def everything(self, folder: str) -> None:
         return None

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from typing import TypeAlias
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote_to_bytes
 
 # Names and values, outermost first. Values are text, or None for null.
 Keys: TypeAlias = tuple[tuple[str, str | None], ...]
@@ -18,8 +18,13 @@ def is_partition(folder_name: str) -> bool:
 def keys_in(folder: str) -> Keys:
     pairs = (name.partition("=") for name in folder.split("/") if is_partition(name))
     return tuple(
-        {unquote(key): None if value == _NULL else unquote(value) for key, _, value in pairs}.items()
+        {_unescape(key): None if value == _NULL else _unescape(value) for key, _, value in pairs}.items()
     )
+
+
+def _unescape(text: str) -> str:
+    """Bytes that are not UTF-8 are spelt as `\\xe9`, so that different values stay different."""
+    return unquote_to_bytes(text.encode(errors="surrogateescape")).decode(errors="backslashreplace")
 
 
 def folder_for(keys: Keys) -> str:
@@ -41,7 +46,7 @@ def partition_of(relative: str) -> str:
 
 
 def is_hidden(name: str, folder: bool) -> bool:
-    if folder and is_partition(name):
+    if folder and is_partition(name) and not name.startswith("."):  # a key may start with "_"
         return False
     return name.startswith((".", "_")) or name.endswith("_$folder$")
 

@@ -1,14 +1,18 @@
 """The files that a fit or a check reads."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from scalers.dataset import listing
+from scalers.dataset import listing, patterns
 from scalers.dataset.disk import open_store
 from scalers.dataset.folder_keys import overruled_keys
+from scalers.dataset.gaps import describe_gaps
+from scalers.dataset.links import preference
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
 from scalers.dataset.store import PathLike, StorageOptions, Store
@@ -20,10 +24,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Sources:
+    """`stores` are the sources as they were named, and `files` has each selected file once."""
+
     stores: list[Store]
     files: list[DataFile]
     where: "Where | None"
-    given: list[Store]
 
     @staticmethod
     def find(
@@ -34,16 +39,15 @@ class Sources:
     ) -> "Sources":
         """List the files that `where` does not rule out. Fewer than `min_partitions` is an error."""
         locations = [source] if isinstance(source, str | os.PathLike) else source
-        stores = listing.expand(locations, options)
-        sources = Sources(
-            stores, _list(stores, where), where, [open_store(each, options) for each in locations]
-        )
+        stores = [open_store(location, options) for location in locations]
+        sources = Sources(stores, _select(stores, where), where)
         if not sources.files:
             raise no_files(sources.name, where)
         if min_partitions and sources.partitions < min_partitions:
+            gaps = describe_gaps({file.keys for file in sources.files}, where)
             raise DataError(
                 f"the fit selects {sources.partitions:,} partitions of {sources.name}, fewer than "
-                f"the {min_partitions:,} required",
+                f"the {min_partitions:,} required" + (f"; missing: {abridge(gaps)}" if gaps else ""),
                 "check for missing days, or lower --min-partitions",
             )
         return sources
@@ -54,8 +58,8 @@ class Sources:
 
     @property
     def addresses(self) -> list[str]:
-        """The addresses of the sources, and of what their patterns matched."""
-        return list(dict.fromkeys(store.url for store in [*self.given, *self.stores]))
+        """The addresses of the sources. That of a pattern has its wildcards."""
+        return list(dict.fromkeys(store.url for store in self.stores))
 
     @property
     def size(self) -> int:
@@ -95,23 +99,45 @@ def parse_where(sql: str | None) -> "Where | None":
     return Where.parse(sql)
 
 
-def _select(store: Store, where: "Where | None") -> list[DataFile]:
-    """A source's files. Folders do not prune by a key that the files' own column overrules."""
-    files = listing.list_source(store, where).files
-    if where and (samples := files or listing.list_source(store, None).files):
-        sample = samples[0]
-        if where.names & dict(sample.keys).keys():
+def _select(stores: list[Store], where: "Where | None") -> list[DataFile]:
+    """The files to read. Folders do not prune by a key that the files' own column overrules."""
+    checked: set[str] = set()
+    listed = []
+    for store in stores:
+        files = _list(store, where, checked)
+        if where and (overruled := _overruled(store, files, where, checked)):
+            files = _list(store, where.without(overruled), checked)
+        listed += files
+    # The files of one plain source are already distinct, and in order.
+    return listed if len(stores) == 1 and listed and listed[0].store is stores[0] else _once(listed)
+
+
+def _list(store: Store, where: "Where | None", checked: set[str]) -> list[DataFile]:
+    if patterns.is_pattern(store):
+        return patterns.list_pattern(store, where, checked)
+    return listing.list_source(store, where, checked).files
+
+
+def _overruled(store: Store, selected: list[DataFile], where: "Where", checked: set[str]) -> frozenset[str]:
+    """The keys in `where` that a source's files overrule, as the schema of one of them tells."""
+    for sample in (selected or _list(store, None, checked))[-1:]:
+        # A footer is read only if some type of column could overrule a folder.
+        if overruled_keys(sample, where.names, dict.fromkeys(where.names, "timestamp")):
             with suppress(DataError):  # a damaged file is named if it is ever read
-                types = dict(ParquetFile(sample.store, sample.file).footer.schema.types)
-                if overruled := overruled_keys(sample, where.names, types):
-                    return listing.list_source(store, where.without(overruled)).files
-    return files
+                schema = ParquetFile(sample.store, sample.file).footer.schema
+                return overruled_keys(sample, where.names, dict(schema.types))
+    return frozenset()
 
 
-def _list(stores: list[Store], where: "Where | None") -> list[DataFile]:
-    """Every file once, in the order of their addresses, however the sources overlap."""
-    listed = [_select(store, where) for store in stores]
-    if len(listed) == 1:
-        return listed[0]
-    by_url = {file.url: file for files in listed for file in files}
-    return [by_url[url] for url in sorted(by_url)]
+def _once(files: list[DataFile]) -> list[DataFile]:
+    """Every file once, in the order of their addresses, however the sources overlap or link."""
+
+    def rank(file: DataFile, address: str) -> tuple[object, ...]:
+        # Of two sources that hold it, the outer one has more of its folders decide.
+        return preference(file.file.path, is_linked=file.url != address), -len(file.relative)
+
+    routes = defaultdict(list)
+    for file in files:
+        routes[file.store.resolve(file.file.path)].append(file)
+    chosen = [min(found, key=partial(rank, address=address)) for address, found in routes.items()]
+    return sorted(chosen, key=lambda file: file.url)

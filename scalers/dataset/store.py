@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import fsspec
 
+from scalers.dataset.ranges import RangeRequest, join_ranges
 from scalers.errors import ConfigError, ScalersError, StorageError, first_line
-from scalers.threads import REQUESTS_IN_FLIGHT, overlap
+from scalers.threads import overlap
 
 T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -20,6 +21,7 @@ StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 _ALIASES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "abfss": "abfs", "azure": "abfs", "local": "file"}
 _EXTRAS = {"s3": "s3", "gs": "gcs", "abfs": "azure"}
+# The times that FTP and HTTP give are left out: they are in whole seconds, in which a file can change.
 _VERSION_FIELDS = (
     "ETag",
     "etag",
@@ -29,15 +31,18 @@ _VERSION_FIELDS = (
     "last_modified",
     "updated",
     "modified",
-    "created",
 )
 _ATTEMPTS = 3
-_WIDEST_JOINED_GAP = 1 << 20
-_LARGEST_REQUEST = 16 << 20
+_QUESTION_MARK = "\N{FULLWIDTH QUESTION MARK}" * 3
+# How long a connection may be silent. Each client then makes a few more attempts of its own.
+SILENCE_SECONDS = 15.0
 
 
 class File(NamedTuple):
-    """A file is known by its path, size and version: its ETag, or on disk its mtime and ctime."""
+    """A file is known by its path, size and version: its ETag, or on disk its mtime and ctime.
+
+    The version is empty where the store gives none. Nothing then tells that the file is unchanged.
+    """
 
     path: str
     size: int
@@ -72,11 +77,14 @@ class Store:
     """The file or folder at a URL, and the files below it. Paths are the file system's own."""
 
     is_local = False
+    # Whether listing a path is a cheap way to learn that it is a folder.
+    lists_first = True
+    _outage = 0.0
 
     def __init__(self, url: str, options: StorageOptions) -> None:
         self.protocol = protocol_of(url)
         self._url, self.options = url, _options_for(self.protocol, options or {})
-        self.root: str = self.fs._strip_protocol(url).rstrip("/") or "/"
+        self.root: str = self._path_in(url).rstrip("/") or "/"
         shown = redact(url).partition("://")[2].rstrip("/")
         self.url = self.name = f"{self.protocol}://{shown}"
 
@@ -85,18 +93,12 @@ class Store:
         return f"Store({self.url!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "fs"}
+        return {name: value for name, value in vars(self).items() if name not in ("fs", "_outage")}
 
     @cached_property
     def fs(self) -> Any:
-        options = dict(self.options)
-        if self.protocol == "s3":
-            options["config_kwargs"] = {
-                "max_pool_connections": REQUESTS_IN_FLIGHT,
-                **options.get("config_kwargs", {}),
-            }
         try:
-            return fsspec.url_to_fs(self._url, **options)[0]
+            return self._connect()
         except ImportError as error:
             extra = _EXTRAS.get(self.protocol)
             hint = (
@@ -108,16 +110,26 @@ class Store:
         except Exception as error:
             raise ConfigError(f"cannot open {redact(self._url)}: {self._explain(error)}") from None
 
+    def at(self, path: str) -> "Store":
+        """Another file or folder of the same store, reached in the same way."""
+        other = copy.copy(self)
+        vars(other).update(vars(self))  # the client too, which pickling and so copying leave out
+        other.root = path or "/"
+        if f"{path}/".startswith(f"{self.root}/"):
+            other.url, other.name = self.url + as_text(path[len(self.root) :]), self.name_of(path)
+        else:
+            below = as_text(self.root[len(path) :])
+            shown = below if "?" in self.url else below.partition("?")[0]  # it may pass for a query
+            other.url = self.url.removesuffix(shown)
+            is_above = self.root.startswith(f"{path}/") and self.name.endswith(shown)
+            other.name = (self.name.removesuffix(shown) if is_above else "") or redact(as_text(other.root))
+        if self.is_local:
+            other.url = other.resolve(other.root)
+        return other
+
     def parent(self) -> "Store":
         """The folder that holds this file or folder."""
-        outer = copy.copy(self)
-        outer.root, _, own_name = self.root.rpartition("/")
-        outer.root = outer.root or "/"
-        outer.url = self.url.rpartition("/")[0]
-        outer.name = self.name.rpartition(f"/{own_name}")[0] or as_text(outer.root)
-        if self.is_local:
-            outer.url = outer.resolve(outer.root)
-        return outer
+        return self.at(self.root.rpartition("/")[0])
 
     def path_of(self, relative: str) -> str:
         return f"{self.root.rstrip('/')}/{relative}" if relative else self.root
@@ -137,6 +149,13 @@ class Store:
         """A file's address once links are followed."""
         return self.url_of(path)
 
+    def real_paths(self, paths: Sequence[str]) -> list[str]:
+        """The paths once links are followed."""
+        return list(paths)
+
+    def refuse_loop(self, folder: str) -> None:
+        """Refuse a folder whose listing would never end."""
+
     @contextmanager
     def failing(self, action: str, path: str, errors: type[Exception] = Exception) -> Iterator[None]:
         """Each store's client has errors of its own, so by default all of them are caught."""
@@ -147,6 +166,8 @@ class Store:
         except errors as error:
             denied = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
             hint = "check the credentials and their permissions" if denied and not self.is_local else None
+            if isinstance(error, TimeoutError) and not self.is_local:
+                hint = "check the store and the network; it is safe to run again"
             raise StorageError(
                 f"cannot {action} {self.name_of(path)}: {self._explain(error)}", hint
             ) from None
@@ -154,85 +175,117 @@ class Store:
     def stat(self, path: str) -> File | None:
         """The file at a path; None for a folder or for nothing."""
         with self.failing("read", path), suppress(FileNotFoundError, NotADirectoryError):
-            self.fs.invalidate_cache()
-            info = self.fs.info(path)
-            return _file(info) if info["type"] == "file" else None
+            info = self._ask("info", path)
+            return self._file(info) if info["type"] == "file" else None
         return None
 
     def exists(self, path: str) -> bool:
         with self.failing("read", path):
-            return bool(self.fs.exists(path))
+            return bool(self._ask("exists", path))
 
     def children(self, folder: str) -> tuple[list[str], list[File]]:
         """The folders and files directly in a folder."""
         listed = []
         with self.failing("list", folder), suppress(FileNotFoundError):
-            self.fs.invalidate_cache()
-            listed = [info for info in self.fs.ls(folder, detail=True) if info["name"].rstrip("/") != folder]
+            listed = [
+                info for info in self._ask("ls", folder, detail=True) if info["name"].rstrip("/") != folder
+            ]
         folders = {info["name"].rstrip("/") for info in listed if info["type"] == "directory"}
-        return sorted(folders), _without_markers([info for info in listed if info["type"] == "file"], folders)
+        return sorted(folders), self._files(listed, folders)
 
     def everything(self, folder: str) -> list[File] | None:
         """All files below a folder, if the store lists those faster than folder by folder."""
         with self.failing("list", folder):
-            self.fs.invalidate_cache()
-            found = list(self.fs.find(folder, detail=True).values())
-        folders = {info["name"].rpartition("/")[0] for info in found}
-        return _without_markers([info for info in found if info["type"] == "file"], folders)
+            found = list(self._ask("find", folder, detail=True).values())
+        return self._files(found, folders={info["name"].rpartition("/")[0] for info in found})
 
     def read(self, file: File, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
         """The bytes of each (start, size). Near ranges are joined, and requests run in parallel."""
-        requests = _join(
-            ranges,
-            gap=min(_WIDEST_JOINED_GAP, sum(size for _, size in ranges) // (8 * max(len(ranges), 1)) + 64),
-        )
+        requests = join_ranges(ranges)
 
-        def fetch(request: tuple[int, int, list[int]]) -> bytes:
-            with self.failing("read", file.path):
-                return self.retrying(lambda: self._get(file, *request[:2]))
+        def fetch(request: RangeRequest) -> bytes:
+            try:
+                with self.failing("read", file.path):
+                    return self.retrying(lambda: self._get(file, request.start, request.end))
+            except StorageError:
+                with suppress(StorageError):
+                    if self.stat(file.path) != file:
+                        raise Changed from None
+                raise
 
         found = [b""] * len(ranges)
-        for (first, _, members), data in zip(requests, overlap(fetch, requests), strict=True):
-            for member in members:
+        for request, data in zip(requests, overlap(fetch, requests), strict=True):
+            for member in request.members:
                 start, size = ranges[member]
-                found[member] = data[start - first : start - first + size]
+                found[member] = data[start - request.start : start - request.start + size]
         return found
 
     def verify(self, file: File) -> None:
-        """Make sure that what was read came from the listed file. On S3 each request did so."""
-        if self.protocol != "s3" and self.stat(file.path) != file:
+        """Make sure that what was read came from the listed file."""
+        if self.stat(file.path) != file:
             raise Changed
 
     def remove(self, path: str) -> None:
         with self.failing("remove", path), suppress(FileNotFoundError):
-            self.fs.rm_file(path)
+            self._ask("rm_file", path)
 
     def retrying(self, request: Callable[[], T]) -> T:
-        """The clients retry throttling themselves, but not a connection that drops mid-answer."""
-        for attempt in range(1, _ATTEMPTS):
+        """The clients retry throttling themselves, but not a connection that drops mid-answer.
+
+        Once a request has timed out, those that follow closely fail at once: each would wait as long.
+        """
+        started, attempt = time.monotonic(), 1
+        while True:
+            if time.monotonic() < self._outage:
+                raise TimeoutError("the store stopped answering")
             try:
                 return request()
-            except (Changed, PermissionError, FileNotFoundError):
+            except (Changed, ScalersError, PermissionError, FileNotFoundError, FileExistsError):
                 raise
-            except Exception:
-                time.sleep(0.2 * attempt)
-        return request()
+            except Exception as error:
+                if _timed_out(error) and time.monotonic() - started > 2 * SILENCE_SECONDS:
+                    self._outage = time.monotonic() + 2 * SILENCE_SECONDS
+                    raise TimeoutError("the store stopped answering") from None
+                if attempt == _ATTEMPTS:
+                    raise
+            time.sleep(0.2 * attempt)
+            attempt += 1
+
+    def _connect(self) -> Any:
+        return fsspec.url_to_fs(self._url, **{**self._defaults(), **self.options})[0]
+
+    def _defaults(self) -> dict[str, Any]:
+        """Options for the client, which the user's override."""
+        return {}
+
+    def _path_in(self, url: str) -> str:
+        # Some file systems would take the wildcard `?` for the start of a query.
+        path: str = self.fs._strip_protocol(url.replace("?", _QUESTION_MARK))
+        return path.replace(_QUESTION_MARK, "?")
+
+    def _ask(self, method: str, path: str, **keywords: Any) -> Any:
+        """Call a method of the file system, never answering from an earlier listing."""
+        self.fs.invalidate_cache()
+        return self.retrying(lambda: getattr(self.fs, method)(path, **keywords))
 
     def _get(self, file: File, start: int, end: int) -> bytes:
-        try:
-            if self.protocol == "s3":
-                # s3fs' own ranged read sends no If-Match, so an old footer could meet new bytes.
-                bucket, key, _ = self.fs.split_path(file.path)
-                asked = {"Bucket": bucket, "Key": key, "Range": f"bytes={start}-{end - 1}", **self.fs.req_kw}
-                body = self.fs.call_s3("get_object", IfMatch=f'"{file.version}"', **asked)["Body"]
-                data = fsspec.asyn.sync(self.fs.loop, body.read)
-            else:
-                data = self.fs.cat_file(file.path, start=start, end=end)
-        except OSError:
-            if self.stat(file.path) != file:
-                raise Changed from None
-            raise
-        return bytes(data)
+        return bytes(self.fs.cat_file(file.path, start=start, end=end))
+
+    def _file(self, info: Mapping[str, Any]) -> File:
+        # In memory, a file that is replaced is created anew.
+        fields = ("created",) if self.protocol == "memory" else _VERSION_FIELDS
+        version = next((info[field] for field in fields if info.get(field)), "")
+        text = repr(version.timestamp()) if hasattr(version, "timestamp") else str(version)
+        return File(info["name"], info["size"], text.strip('"'))
+
+    def _files(self, listed: list[dict[str, Any]], folders: set[str]) -> list[File]:
+        """Tools stand in for a folder with an empty object of its name, with or without a slash."""
+        return [
+            self._file(info)
+            for info in listed
+            if info["type"] == "file"
+            and (info["size"] or not (info["name"].endswith("/") or info["name"] in folders))
+        ]
 
     def _explain(self, error: Exception) -> str:
         reason = redact(
@@ -260,35 +313,14 @@ def _options_for(protocol: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _texts(options: Mapping[str, Any]) -> Iterator[str]:
     for value in options.values():
-        yield from _texts(value) if isinstance(value, Mapping) else [value] * isinstance(value, str)
+        if isinstance(value, Mapping):
+            yield from _texts(value)
+        elif isinstance(value, str):
+            yield value
 
 
-def _file(info: Mapping[str, Any]) -> File:
-    version = next((info[field] for field in _VERSION_FIELDS if info.get(field)), "")
-    text = repr(version.timestamp()) if hasattr(version, "timestamp") else str(version)
-    return File(info["name"], info["size"], text.strip('"'))
-
-
-def _without_markers(listed: list[dict[str, Any]], folders: set[str]) -> list[File]:
-    """Tools stand in for a folder with an empty object of its name, with or without a slash."""
-    return [
-        _file(info)
-        for info in listed
-        if info["size"] or not (info["name"].endswith("/") or info["name"] in folders)
-    ]
-
-
-def _join(ranges: Sequence[tuple[int, int]], gap: int) -> list[tuple[int, int, list[int]]]:
-    """Requests, each a start, an end, and the ranges that it covers."""
-    requests: list[tuple[int, int, list[int]]] = []
-    for member in sorted(range(len(ranges)), key=ranges.__getitem__):
-        start, size = ranges[member]
-        if not size:
-            continue
-        if requests and start <= requests[-1][1] + gap and start + size - requests[-1][0] <= _LARGEST_REQUEST:
-            first, end, members = requests.pop()
-            members.append(member)
-            requests.append((first, max(end, start + size), members))
-        else:
-            requests.append((start, start + size, [member]))
-    return requests
+def _timed_out(error: BaseException) -> bool:
+    """Each client has its own class for it, and may wrap that in another."""
+    return any(
+        "timeout" in type(each).__name__.lower() for each in (error, error.__cause__, error.__context__)
+    )

@@ -1,3 +1,6 @@
+from datetime import UTC, datetime
+from pathlib import Path
+
 import deltalake
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -64,3 +67,31 @@ def test_a_table_on_s3(s3):
     deltalake.write_deltalake("in", pa.table({"x": [100]}))
     deltalake.write_deltalake("in", pa.table({"x": [10, 14]}), mode="overwrite")
     assert scalers.fit(s3.upload("in"), **s3.options).parameters["center"].to_list() == [12]
+
+
+def test_a_pattern_or_a_list_cannot_reach_removed_rows():
+    deltalake.write_deltalake("lake/t", pa.table({"x": [100]}))
+    deltalake.write_deltalake("lake/t", pa.table({"x": [10, 14]}), mode="overwrite")
+    for source in ("lake/t/*.parquet", "lake/*/*", "lake/**/part*", list(Path("lake/t").glob("*.parquet"))):
+        with pytest.raises(scalers.DataError, match=r"Delta table, \S*lake/t,"):
+            scalers.fit(source)
+    assert scalers.fit("lake/*").parameters["center"].to_list() == [12]
+
+
+def test_partition_values_come_from_the_log():
+    table = pa.table({"k": ["empty", None, "a", "b"], "x": [1, 3, 10, 20]})
+    deltalake.write_deltalake("in", table, partition_by=["k"])
+    [log] = Path("in/_delta_log").glob("*.json")
+    log.write_text(log.read_text().replace('"k":"empty"', '"k":""').replace('"k":"b"', '"k":"c"'))
+    for where, center in (("k IS NULL", 2), ("k = 'a'", 10), ("k = 'c'", 20)):
+        assert scalers.fit("in", where=where).parameters["center"].to_list() == [center]
+    scale()
+    assert sorted(pq.read_table("out")["k"].to_pylist(), key=str) == [None, None, "a", "c"]
+
+
+def test_a_time_keeps_the_spelling_of_its_folder():
+    times = pa.array([datetime(2024, 3, 5, hour, tzinfo=UTC) for hour in (8, 14)])
+    deltalake.write_deltalake("in", pa.table({"t": times, "x": [1, 3]}), partition_by=["t"])
+    assert scalers.fit("in", where="t < '2024-03-05 15:00+02'").parameters["center"].to_list() == [1]
+    scale()
+    assert names("out") == sorted(["_SUCCESS", *(name for name in names("in") if name.startswith("t="))])

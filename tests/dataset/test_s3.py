@@ -1,4 +1,6 @@
 import sys
+import threading
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import numpy as np
 import pytest
 
 import scalers
+from scalers.dataset import store
 from scalers.dataset.store import redact
 from scalers.pipelines.transform import rewrite
 from tests.support.files import names, read_all, scale, write, write_days
@@ -142,3 +145,23 @@ def test_a_missing_extra_is_named(monkeypatch):
     assert "gs" in fsspec.available_protocols()
     with pytest.raises(scalers.ConfigError, match=r"\[gcs\]"):
         scalers.fit("gs://bucket/data")
+
+
+def test_a_pattern_sees_a_file_that_another_client_has_just_added(s3):
+    write("in/a.parquet", {"x": [10]})
+    assert scalers.fit(s3.upload("in"), **s3.options).result.files == 1
+    s3.fs.pipe(f"{s3.name}/in/b.parquet", write("b.parquet", {"x": [14]}).read_bytes())
+    for pattern in ("in/*.parquet", "i?/**"):
+        assert scalers.fit(f"{s3.url}/{pattern}", **s3.options).parameters["center"].to_list() == [12]
+
+
+@pytest.mark.parametrize("silent", ["", "part.parquet"])
+def test_a_store_that_stops_answering_is_given_up(s3, monkeypatch, silent):
+    monkeypatch.setattr(store, "SILENCE_SECONDS", 0.2)
+    source, over = s3.upload(write_days("in", [1, 2])), threading.Event()
+    s3.intercept = lambda method, path: over.wait(60) and None if path.endswith(silent) else None
+    started = time.monotonic()
+    with pytest.raises(scalers.StorageError, match=r"s3://.*/in.*stopped answering"):
+        scalers.fit(source, **s3.options)
+    over.set()
+    assert time.monotonic() - started < 20

@@ -170,3 +170,12 @@ def test_a_file_is_created_only_if_absent(bucket, monkeypatch):
         assert [request.get("ifGenerationMatch") for request in requests] == ["0"]
     else:
         assert refusals == [True]
+
+
+def test_a_pattern_is_expanded(bucket):
+    source = bucket.upload(write_days("in", [1, 2, 13]))
+    assert scalers.fit(f"{source}/day=0?/*.parquet", **bucket.options).result.files == 2
+    if source.startswith("abfs"):  # the connection string, not this name, says where the account is
+        named = f"abfss://{bucket.url.partition('://')[2]}@test.dfs.core.windows.net/in"
+        fits = [scalers.fit(f"{named}{pattern}", **bucket.options) for pattern in ("", "/*/*.parquet")]
+        assert fits[0].training.file_digests == fits[1].training.file_digests
