@@ -38,6 +38,9 @@ class Disk(Store):
     def resolve(self, path: str) -> str:
         return f"file://{as_text(os.path.realpath(path))}"
 
+    def resolve_all(self, paths: Sequence[str]) -> list[str]:
+        return [f"file://{as_text(path)}" for path in self.real_paths(paths)]
+
     def real_paths(self, paths: Sequence[str]) -> list[str]:
         @cache
         def follow(path: str) -> str:

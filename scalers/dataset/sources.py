@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from scalers.dataset import listing, patterns
@@ -137,7 +138,12 @@ def _once(files: list[DataFile]) -> list[DataFile]:
         return preference(file.file.path, is_linked=file.url != address), -len(file.relative)
 
     routes = defaultdict(list)
-    for file in files:
-        routes[file.store.resolve(file.file.path)].append(file)
-    chosen = [min(found, key=partial(rank, address=address)) for address, found in routes.items()]
+    for store, grouped in groupby(files, key=lambda file: file.store):
+        found = list(grouped)
+        for file, address in zip(found, store.resolve_all([file.file.path for file in found]), strict=True):
+            routes[address].append(file)
+    chosen = [
+        min(found, key=partial(rank, address=address)) if found[1:] else found[0]
+        for address, found in routes.items()
+    ]
     return sorted(chosen, key=lambda file: file.url)

@@ -149,6 +149,10 @@ class Store:
         """A file's address once links are followed."""
         return self.url_of(path)
 
+    def resolve_all(self, paths: Sequence[str]) -> list[str]:
+        """`resolve` for many paths at once."""
+        return [self.resolve(path) for path in paths]
+
     def real_paths(self, paths: Sequence[str]) -> list[str]:
         """The paths once links are followed."""
         return list(paths)

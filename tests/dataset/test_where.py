@@ -166,6 +166,7 @@ def test_a_uuid_is_compared_with_its_text():
         ("n = 'many'", "not a whole number"),
         ("yaer(date) = 2013", "did you mean 'year'"),
         ("CAST(n AS TINYINT) > 0", "cannot evaluate"),
+        ("1 = 0", "no row"),
         ("n > ?", "does not support"),
         ("CAST(CAST(n AS TEXT) AS DATE) > '2013-01-01'", "holds '100'"),
     ],

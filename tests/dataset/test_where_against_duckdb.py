@@ -202,7 +202,15 @@ FORMULAS = {
     "boolean": [("(NOT {})", "boolean"), ("coalesce({}, FALSE)", "boolean")],
     "text": [
         *((form, "text") for form in ("lower({})", "upper({})", "left({}, 1)", "substr({}, 2, 1)")),
-        *((form, "text") for form in ("split_part({}, '.', 2)", "replace({}, 'a', 'B')", "trim({})")),
+        *(
+            (form, "text")
+            for form in (
+                "split_part({}, '.', 2)",
+                "replace({}, 'a', 'B')",
+                "trim({})",
+                "ltrim(replace({}, 'a', ' '))",
+            )
+        ),
         ("strftime({}, '%d.%m')", "time"),
         ("({} || {})", "text", "text"),
         ("coalesce({}, {})", "text", "text"),

@@ -44,6 +44,8 @@ class Condition:
             return compile_condition(syntax.tree_of(self.sql), operands)
         except Refusal as refusal:
             raise self._failure(refusal.message, refusal.hint) from None
+        except RecursionError:
+            raise self._failure("it is nested too deeply") from None
 
     def holds(self, columns: Mapping[str, pl.Series], keys: Collection[str], rows: int) -> NDArray[np.bool_]:
         """Which rows meet it. `keys` names the columns that are partition keys."""
@@ -82,8 +84,10 @@ class Where:
         return frozenset().union(*(condition.names for condition in self.conditions))
 
     def on_rows(self, keys: Collection[str]) -> tuple[Condition, ...]:
-        """The conditions that folders with these keys leave undecided."""
-        return tuple(condition for condition in self.conditions if not condition.names <= set(keys))
+        """The conditions that folders with these keys leave undecided. With no key, that is all."""
+        return tuple(
+            condition for condition in self.conditions if not (keys and condition.names <= set(keys))
+        )
 
     def without(self, names: Collection[str]) -> "Where":
         """The conditions that use none of these names."""

@@ -58,9 +58,11 @@ _ALIASES = {
 def call(node: exp.Expr, value: Callable[[exp.Expr], Operand]) -> Operand:
     """Apply the function that a node names to its arguments, which `value` compiles."""
     name = node.name.lower() if isinstance(node, exp.Anonymous) else node.key
+    if isinstance(node, exp.Trim):
+        name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.text("position"), name)
     function = _FUNCTIONS.get(_ALIASES.get(name, name))
     arguments = _arguments(node)
-    if function is None or not _takes(function, len(arguments)) or node.args.get("position"):
+    if function is None or not _takes(function, len(arguments)):
         hint = suggest(name, _FUNCTIONS) if function is None and isinstance(node, exp.Func) else None
         raise ConfigError(f"`where` does not support {sql_of(node)}", hint)
     return function(*map(value, arguments))
@@ -220,6 +222,8 @@ _FUNCTIONS: dict[str, Callable[..., Operand]] = {
     "lower": lambda text: _string(_text(text).str.to_lowercase()),
     "upper": lambda text: _string(_text(text).str.to_uppercase()),
     "trim": lambda text: _string(_text(text).str.strip_chars(" ")),
+    "ltrim": lambda text: _string(_text(text).str.strip_chars_start(" ")),
+    "rtrim": lambda text: _string(_text(text).str.strip_chars_end(" ")),
     "length": lambda text: Operand(_text(text).str.len_chars().cast(pl.Int64), pl.Int64(), digits=10),
     "left": lambda text, count: _string(_text(text).str.head(_integer(count))),
     "right": lambda text, count: _string(_text(text).str.tail(_integer(count))),
