@@ -21,7 +21,7 @@ lint: .venv/has-test .venv/has-lint
 integration: .venv/has-integration .venv-airflow/has-airflow .azurite/has-azurite system-packages
 	$(BIN)/pytest -q tests/integration
 
-benchmark: .venv/has-benchmark
+benchmark: .venv/has-benchmark .venv-ray/has-ray
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 fuzz: .venv/has-fuzz
@@ -50,6 +50,13 @@ $(BIN)/pip:
 .venv-airflow/has-airflow:
 	$(PYTHON) -m venv .venv-airflow
 	.venv-airflow/bin/pip install -q 'apache-airflow>=3,<4'
+	touch $@
+
+# Ray is a peer in the benchmark, which runs it in a process of its own, with no network. It reads no
+# file without aiohttp, which it does not declare.
+.venv-ray/has-ray:
+	$(PYTHON) -m venv .venv-ray
+	.venv-ray/bin/pip install -q 'ray[data]>=2.60' aiohttp
 	touch $@
 
 # Microsoft's emulator of Azure Storage. Later versions need Node.js 22.

@@ -1,39 +1,72 @@
 """The benchmark: `python -m tests.benchmarks [SECTION...]`. It prints a Markdown table."""
 
 import argparse
+import inspect
 import logging
 import os
 import sys
+import time
+import traceback
 import warnings
 
-from tests.benchmarks import scale, speed, survey
+from tests.benchmarks import frames, growth, kept, memory, speed, steps, survey, whole_table
 from tests.benchmarks.datasets import Datasets
-from tests.benchmarks.measure import Report
+from tests.benchmarks.measure import Report, describe_machine
 from tests.support.servers import FAKE_AWS
 
-USUAL = [
-    *(
+GROUPS = {
+    "table": [whole_table.whole_table, whole_table.whole_table_variants, whole_table.counting],
+    "slow_peers": [
+        whole_table.whole_table_sklearn,
+        whole_table.whole_table_spark,
+        whole_table.whole_table_ray,
+        speed.spark,
+    ],
+    "files": [
         speed.standard_fit,
         speed.grouped_fit,
         speed.robust_fit,
-        speed.power_fit,
+        speed.robust_fit_by_store,
         speed.transform,
         speed.one_file,
-    ),
-    *(speed.arrays, speed.wide_frame, speed.one_row, speed.workers, speed.start_up, speed.slow_s3),
-    *(scale.memory, scale.many_groups, scale.planning, scale.refit),
-]
-SECTIONS = {section.__name__: section for section in [*USUAL, speed.spark, survey.survey]}
+        steps.as_of,
+        growth.many_groups_in_small_files,
+        speed.workers,
+        speed.start_up,
+        speed.slow_s3,
+    ],
+    "frames": [
+        steps.steps_in_memory,
+        frames.lazy_frame,
+        frames.power_fit,
+        frames.arrays,
+        frames.wide_frame,
+        frames.one_row,
+        growth.ten_rows,
+    ],
+    "sizes": [
+        memory.memory,
+        memory.memory_whole_table,
+        memory.memory_s3,
+        memory.large_chunks,
+        memory.text_filter,
+        memory.distinct_values,
+        memory.planning,
+        memory.refit,
+    ],
+    "released": [kept.kept, kept.kept_memory],
+}
+USUAL = [section for group in GROUPS.values() for section in group]
+SECTIONS = {section.__name__: [section] for section in [*USUAL, survey.survey, survey.quick_survey]}
+CHOICES = {"usual": USUAL, **GROUPS, **SECTIONS}
+
+CHARTED_PEERS = ("Polars", "DuckDB", "dask-ml", "scikit-learn", "Spark", "Ray", "Gators", "polars-ds")
 
 
 def draw(rows, path):
     import matplotlib.pyplot as plt
 
-    shown = [
-        row
-        for row in rows
-        if row.get("peer_name", "").startswith(("Polars", "dask-ml", "scikit-learn", "Spark"))
-    ][::-1]
+    shown = [row for row in rows if row.get("peer_name", "").startswith(CHARTED_PEERS)][::-1]
     figure, axes = plt.subplots(figsize=(8, 0.27 * len(shown) + 1), layout="constrained")
     ratios = [row["ratio"] for row in shown]
     colours = ["#3572b0" if ratio >= 1 else "#e8833a" for ratio in ratios]
@@ -54,24 +87,53 @@ def draw(rows, path):
     figure.savefig(path, dpi=110)
 
 
-def main():
+def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "sections",
         nargs="*",
-        help=f"of {', '.join(SECTIONS)}; or `usual`, the default, for all but the last two",
+        help=f"`usual` (the default: all but the surveys), a group ({', '.join(GROUPS)}) "
+        f"or a section ({', '.join(SECTIONS)})",
     )
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--folder", default=".benchmark", help="where the data is kept; it needs 15 GB")
+    parser.add_argument("--scale", type=float, default=1, help="such as 0.01, to try things on less data")
+    parser.add_argument("--folder", default=".benchmark", help="where the data is kept; it needs 25 GB")
+    parser.add_argument(
+        "--released", metavar="DIR", help="a checkout of a release, for `kept` to compare with"
+    )
+    parser.add_argument("--ray-python", default=".venv-ray/bin/python", help="a Python that has ray[data]")
     parser.add_argument("--chart", metavar="PNG")
     arguments = parser.parse_args()
+    for name in arguments.sections:
+        if name not in CHOICES:
+            parser.error(f"no section {name!r}; choose from {', '.join(CHOICES)}")
+    return arguments
+
+
+def run(section, datasets, report, arguments):
+    """A section gets the options that it names. One that fails is reported, and the others go on."""
+    options = {name: getattr(arguments, name) for name in list(inspect.signature(section).parameters)[2:]}
+    started = time.perf_counter()
+    try:
+        section(datasets, report, **options)
+    except Exception as error:
+        traceback.print_exc()
+        report.failure(section.__name__, type(error).__name__)
+    print(f"{section.__name__} took {time.perf_counter() - started:.0f} s", file=sys.stderr)
+
+
+def main():
+    arguments = parse_arguments()
     os.environ.update(FAKE_AWS)
     warnings.simplefilter("ignore")
     logging.getLogger("scalers").setLevel(logging.ERROR)
-    datasets, report = Datasets(os.path.abspath(arguments.folder), arguments.seed), Report()
+    print(f"{describe_machine()}; seed {arguments.seed}\n")
+    if arguments.scale != 1:
+        print(f"The data is {arguments.scale:g} times the size that the rows name and the targets assume.\n")
+    datasets, report = Datasets(os.path.abspath(arguments.folder), arguments.seed, arguments.scale), Report()
     for name in arguments.sections or ["usual"]:
-        for section in USUAL if name == "usual" else [SECTIONS[name]]:
-            section(datasets, report)
+        for section in CHOICES[name]:
+            run(section, datasets, report, arguments)
     if arguments.chart:
         draw(report.rows, arguments.chart)
     return any(row["met"] is False for row in report.rows)

@@ -1,19 +1,26 @@
 """Timing contenders side by side, and recording each figure against its target."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+
 ROUNDS = 3
+SLOW_SECONDS = 20
 
 # A child of this large process would start with its peak, so a small one stands between.
 _WATCH = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
+done = subprocess.run(sys.argv[1:], capture_output=True, text=True)
+if done.returncode:
+    sys.exit(done.stderr or f"exit code {done.returncode}")
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
@@ -25,10 +32,12 @@ class Timed:
 
 
 def race(contenders, before=lambda name: None, rounds=ROUNDS):
-    """The best time of each, taking turns."""
+    """The best time of each, taking turns. A slow contender is timed once."""
     best = {}
     for _ in range(rounds):
         for name, run in contenders.items():
+            if name in best and best[name].seconds > SLOW_SECONDS:
+                continue
             before(name)
             started = time.perf_counter()
             result = run()
@@ -37,8 +46,13 @@ def race(contenders, before=lambda name: None, rounds=ROUNDS):
     return best
 
 
-def peak_megabytes(command):
-    peak = int(subprocess.check_output([sys.executable, "-c", _WATCH, *map(str, command)]))
+def agree(ours, theirs, tolerance=1e-5):
+    """The default tolerance allows for peers that sum float32 as float32."""
+    np.testing.assert_allclose(ours, theirs, tolerance, tolerance)
+
+
+def peak_megabytes(command, **options):
+    peak = int(subprocess.check_output([sys.executable, "-c", _WATCH, *map(str, command)], **options))
     return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
 
 
@@ -50,6 +64,20 @@ def remove(path):
 
 def size_of(path):
     return sum(file.stat().st_size for file in [Path(path), *Path(path).rglob("*")] if file.is_file())
+
+
+def describe_machine():
+    """The CPU and the versions, which belong beside every figure."""
+    cpu, cpu_info = platform.processor() or platform.machine(), Path("/proc/cpuinfo")
+    if cpu_info.exists():
+        lines = [line.partition(":") for line in cpu_info.read_text().splitlines()]
+        fields = {name.strip(): value.strip() for name, _, value in lines}
+        if "model name" in fields:
+            cpu = f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    packages = ["numpy", "polars", "pyarrow", "dask", "duckdb", "scikit-learn", "gators", "polars-ds"]
+    versions = ", ".join(f"{package} {version(package)}" for package in packages)
+    return f"{cpu}, {os.cpu_count()} cores, {memory:.0f} GiB; Python {platform.python_version()}, {versions}"
 
 
 @dataclass
@@ -80,6 +108,12 @@ class Report:
             note,
         )
 
+    def failure(self, work, reason):
+        self._add(work, "failed", "", "", "runs", False, reason)
+
+    def skipped(self, work, reason):
+        self._add(work, "not run", "", "", None, None, reason)
+
     def _add(self, work, ours, peer, ratio, target, met, note):
         if not self.rows:
             print("| Work | scalers | Peer | Ratio | Target | Met | Note |\n|---|---|---|---|---|---|---|")
@@ -89,4 +123,6 @@ class Report:
 
 
 def _time(seconds):
-    return f"{seconds * 1e6:.0f} µs" if seconds < 1e-3 else f"{seconds:.2f} s"
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.0f} µs"
+    return f"{seconds * 1e3:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"

@@ -8,6 +8,20 @@ import numpy as np
 import polars as pl
 from sklearn import preprocessing
 
+import scalers
+
+METHODS = {
+    "standard": scalers.Standard,
+    "minmax": scalers.MinMax,
+    "mean": scalers.MeanNorm,
+    "unit": scalers.UnitLength,
+    "maxabs": scalers.MaxAbs,
+    "robust": scalers.Robust,
+    "quantile": scalers.Quantile,
+    "power": scalers.Power,
+    "winsorize": scalers.Winsorize,
+}
+
 # scikit-learn has no mean normalisation or winsorising, so those meet the scaler nearest in work.
 SKLEARN = {
     "standard": preprocessing.StandardScaler,
@@ -20,6 +34,11 @@ SKLEARN = {
     "power": preprocessing.PowerTransformer,
     "winsorize": preprocessing.RobustScaler,
 }
+
+
+def sync(path):
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
 
 
 def polars_moments(data, by=None):
@@ -38,14 +57,40 @@ def polars_quartiles(data):
     return np.array(pl.scan_parquet(data.files).select(quartiles).collect().row(0), float)
 
 
-def polars_transform(data, parameters, output, codec):
-    scaled = [
+def polars_formulas(parameters):
+    return [
         (pl.col(name).cast(pl.Float32 if kind == pl.Float32 else pl.Float64) - center) / scale
         for name, kind, center, scale in parameters
     ]
-    pl.scan_parquet(data.files, hive_partitioning=False).with_columns(scaled).sink_parquet(
+
+
+def polars_transform(data, parameters, output, codec):
+    scan = pl.scan_parquet(data.files, hive_partitioning=False)
+    scan.with_columns(polars_formulas(parameters)).sink_parquet(
         output, compression=codec, sync_on_close="all"
     )
+
+
+def polars_transform_each_file(data, parameters, output):
+    """A synced file for each source file, as scalers writes."""
+    scan = pl.scan_parquet(data.files, hive_partitioning=False, include_file_paths="source")
+    files = pl.PartitionBy(
+        output,
+        key="source",
+        include_key=False,
+        file_path_provider=lambda part: os.path.relpath(part.partition_keys.item(), data.path),
+    )
+    scan.with_columns(polars_formulas(parameters)).sink_parquet(
+        files, compression="snappy", sync_on_close="all", mkdir=True
+    )
+
+
+def polars_exact_quartiles_by_store(data):
+    """The median and the interquartile range of each store, which takes all rows in memory."""
+    columns = pl.col(data.columns)
+    spread = columns.quantile(0.75, "linear") - columns.quantile(0.25, "linear")
+    query = pl.scan_parquet(data.files).group_by("store").agg(columns.median(), spread.name.suffix("_iqr"))
+    return query.collect().sort("store").drop("store").to_numpy().reshape(-1, 2, len(data.columns))
 
 
 def duckdb_moments(data):
@@ -66,14 +111,13 @@ def duckdb_transform(data, parameters, output):
         f"'{output}' (FORMAT parquet)",
         [data.files],
     )
-    with open(output, "rb") as file:
-        os.fsync(file.fileno())
+    sync(output)
 
 
 def dask_ml_moments(data):
     from dask_ml.preprocessing import StandardScaler
 
-    scaler = StandardScaler().fit(dd.read_parquet(data.files, columns=data.columns))
+    scaler = StandardScaler().fit(dd.read_parquet(data.files, columns=list(data.columns)))
     return np.array([scaler.mean_, scaler.scale_])
 
 

@@ -1,4 +1,4 @@
-"""Speed against peers. Each section checks that the results agree."""
+"""Scaling numbers in files, against peers. Each section checks that the results agree."""
 
 import subprocess
 from functools import partial
@@ -6,22 +6,20 @@ from itertools import product
 
 import distributed
 import numpy as np
-import pandas as pd
 import polars as pl
-from sklearn import preprocessing
 
 import scalers
-from scalers.methods import METHODS
 from tests.benchmarks import peers
-from tests.benchmarks.datasets import table
-from tests.benchmarks.measure import Timed, race, remove, size_of
+from tests.benchmarks.measure import agree, race, remove, size_of
 from tests.support import servers
 from tests.support.spark import spark_session
 
-
-def agree(ours, theirs, tolerance=1e-5):
-    """The tolerance allows for peers that sum float32 as float32."""
-    np.testing.assert_allclose(ours, theirs, tolerance, tolerance)
+TRANSFORMS = {
+    "Polars, snappy": partial(peers.polars_transform, codec="snappy"),
+    "Polars, zstd": partial(peers.polars_transform, codec="zstd"),
+    "Polars, a file for each": peers.polars_transform_each_file,
+    "DuckDB": peers.duckdb_transform,
+}
 
 
 def center_and_scale(fitted):
@@ -30,7 +28,7 @@ def center_and_scale(fitted):
 
 def standard_fit(datasets, report):
     contenders = [
-        ("Polars", peers.polars_moments, 0.8),
+        ("Polars", peers.polars_moments, 0.9),
         ("DuckDB", peers.duckdb_moments, None),
         ("dask-ml", peers.dask_ml_moments, 3),
     ]
@@ -51,7 +49,7 @@ def standard_fit(datasets, report):
 
 
 def grouped_fit(datasets, report):
-    for name, target in (("tall", 0.7), ("tall with text keys", None)):
+    for name, target in (("tall", 0.8), ("tall with text keys", 0.8)):
         data = datasets[name]
         best = race(
             {
@@ -86,22 +84,20 @@ def robust_fit(datasets, report):
         )
 
 
-def matrix(datasets, rows):
-    return np.ascontiguousarray(
-        pl.DataFrame(table(np.random.default_rng(datasets.seed), rows, 16)).drop("id", "store").to_numpy()
-    )
-
-
-def power_fit(datasets, report):
-    x = matrix(datasets, 2_000_000)
+def robust_fit_by_store(datasets, report):
+    data = datasets.tall()
     best = race(
         {
-            "ours": partial(scalers.fit, x, scalers.Power()),
-            "peer": partial(preprocessing.PowerTransformer().fit, x),
+            "ours": partial(scalers.fit, data.path, scalers.Robust(data.columns, by=["store"])),
+            "peer": partial(peers.polars_exact_quartiles_by_store, data),
         }
     )
-    agree(best["ours"].result.parameters["lambda"], best["peer"].result.lambdas_, 1e-3)
-    report.ratio("power fit: 2M × 16 in memory", best["ours"], "scikit-learn", best["peer"], 50)
+    center, scale = center_and_scale(best["ours"].result).reshape(2, len(data.columns), -1)[:, :, 1:]
+    median, spread = best["peer"].result.transpose(1, 2, 0)
+    varies = spread > 0  # a group with no spread takes the whole data's
+    agree((center - median) / scale, 0, 0.05)
+    agree(scale[varies], spread[varies], 0.05)
+    report.ratio("robust fit by store: tall", best["ours"], "Polars", best["peer"], 1, "exact quantiles")
 
 
 def parameters_of(data):
@@ -132,7 +128,7 @@ def transform(datasets, report):
         "lineitem": {"Polars, snappy": 5, "DuckDB": None},
         "tall": {"Polars, snappy": 1.5, "Polars, zstd": 2, "DuckDB": None},
         "wide": {"Polars, zstd": 2},
-        "small": {"Polars, zstd": 0.35, "DuckDB": None},
+        "small": {"Polars, a file for each": 1},
     }
     for name, wanted in targets.items():
         data = datasets[name]
@@ -142,12 +138,7 @@ def transform(datasets, report):
         }
         contenders = {"ours": partial(scalers.transform, data.path, outputs["ours"], fitted)}
         for peer in wanted:
-            run = (
-                peers.duckdb_transform
-                if peer == "DuckDB"
-                else partial(peers.polars_transform, codec=peer.split()[1])
-            )
-            contenders[peer] = partial(run, data, parameters, outputs[peer])
+            contenders[peer] = partial(TRANSFORMS[peer], data, parameters, outputs[peer])
         contenders["disk"] = lambda outputs=outputs: peers.write_and_sync(
             outputs["disk"], size_of(outputs["ours"])
         )
@@ -185,69 +176,27 @@ def one_file(datasets, report):
     remove(output)
 
 
-def arrays(datasets, report):
-    x = np.nan_to_num(matrix(datasets, 1_000_000))  # Normalizer refuses NaN
-    expected = {
-        "mean": (x - x.mean(0)) / np.ptp(x, 0),
-        "winsorize": np.clip(x, *np.percentile(x, [1, 99], axis=0)),
-    }
-    for name, method in METHODS.items():
-        best = race(
-            {
-                "ours": lambda method=method: scalers.fit(x, method()).transform(x),
-                "peer": lambda name=name: peers.SKLEARN[name]().fit(x).transform(x),
-            }
-        )
-        agree(best["ours"].result, expected.get(name, best["peer"].result), 5e-3)
-        report.ratio(f"array 1M × 16: {name}", best["ours"], "scikit-learn", best["peer"], 2)
-
-
-def wide_frame(datasets, report):
-    x = np.random.default_rng(datasets.seed).normal(size=(5000, 1000))
-    frame = pd.DataFrame(x).add_prefix("c")
-    for name in ("standard", "robust"):
-        fits = race(
-            {
-                "ours": partial(scalers.fit, frame, METHODS[name]()),
-                "peer": partial(peers.SKLEARN[name]().fit, frame),
-            }
-        )
-        report.ratio(f"pandas 5,000 × 1,000: {name} fit", fits["ours"], "scikit-learn", fits["peer"])
-    best = race({who: partial(timed.result.transform, frame) for who, timed in fits.items()})
-    agree(best["ours"].result, best["peer"].result)
-    report.ratio("pandas 5,000 × 1,000: transform", best["ours"], "scikit-learn", best["peer"])
-
-
-def one_row(datasets, report):
-    x, calls = np.nan_to_num(matrix(datasets, 1000)), 2000
-    fitted, twin = scalers.fit(x), preprocessing.StandardScaler().fit(x)
-    row = dict(zip(fitted.columns, x[0].tolist(), strict=True))
-    best = race(
-        {
-            "ours": lambda: [fitted.transform_one(row) for _ in range(calls)],
-            "peer": lambda: [twin.transform(x[:1]) for _ in range(calls)],
-        }
+def local_client(workers):
+    """One-thread workers, started as the docs advise."""
+    return distributed.Client(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        set_as_default=False,
+        preload=["scalers.execution.worker"],
     )
-    agree(list(best["ours"].result[0].values()), best["peer"].result[0][0], 1e-12)
-    ours, peer = (Timed(timed.seconds / calls, None) for timed in best.values())
-    report.ratio("one row", ours, "scikit-learn", peer, 5)
 
 
 def workers(datasets, report):
     tall, larger = datasets.tall(), datasets.linked("tall-10", datasets.tall(), 80, 8)
-    options = {
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "set_as_default": False,
-    }
-    with distributed.Client(n_workers=1, **options) as one, distributed.Client(n_workers=2, **options) as two:
+    with local_client(1) as one, local_client(2) as two:
         for name, data, method in (
             ("tall", tall, "standard"),
             ("tall", tall, "robust"),
             ("tall × 10", larger, "standard"),
         ):
-            step = METHODS[method](data.columns)
+            step = peers.METHODS[method](data.columns)
             best = race(
                 {client: partial(scalers.fit, data.path, step, client=client) for client in (one, two)}
             )
@@ -261,12 +210,12 @@ def start_up(datasets, report):
     data, artifact = datasets.generated("tiny", 2, 100, 4), datasets.folder / "tiny.parquet"
     commands = {
         "--help": ["--help"],
-        "fit, 200 rows": ["fit", data.path, "-o", artifact],
+        "fit, 200 rows": ["fit", data.path, "-o", artifact, "--overwrite"],
         "show": ["show", artifact],
     }
     best = race(
         {
-            name: partial(subprocess.run, [servers.BIN / "scalers", *words], check=True, capture_output=True)
+            name: partial(subprocess.run, [*servers.SCALERS, *words], check=True, capture_output=True)
             for name, words in commands.items()
         }
     )

@@ -9,28 +9,22 @@ import subprocess
 import sys
 from collections import defaultdict
 from functools import cache, partial
-from itertools import count, product
+from itertools import count
 
 import dask.dataframe as dd
-import distributed
 import numpy as np
 import pandas as pd
 import polars as pl
 
 import scalers
-from scalers.methods import METHODS
-from tests.benchmarks import peers
+from tests.benchmarks import speed, survey_cases, tables
+from tests.benchmarks.datasets import Dataset
 from tests.benchmarks.measure import race, remove
 from tests.support import servers
 
-SHAPES = {"small": (5, 320, 8), "large": (7, 135_000, 13)}
+# Files, rows in each, and numeric columns.
+SHAPES = {"small": (5, 320, 8), "large": (7, 135_000, 13), "medium": (6, 50_000, 11)}
 DASK_ML = {"standard": "StandardScaler", "minmax": "MinMaxScaler"}
-
-
-def timed(run):
-    """The best of three, or once if that takes over three seconds."""
-    first = race({"it": run}, rounds=1)["it"].seconds
-    return first if first > 3 else min(first, race({"it": run}, rounds=2)["it"].seconds)
 
 
 def command(*words):
@@ -38,39 +32,58 @@ def command(*words):
 
 
 class Survey:
-    def __init__(self, datasets, size, client, bucket):
-        self.data, self.client, self.bucket = (
-            datasets.generated(f"survey-{size}", *SHAPES[size], per_partition=2, stores=37),
-            client,
-            bucket,
+    """A `quick` survey leaves out groups and inverses, and repeats only what takes a moment."""
+
+    def __init__(self, datasets, size, client, bucket, quick):
+        files, rows, columns = SHAPES[size]
+        rows = datasets.sized(rows, least=320)
+        flat = datasets.written(
+            f"mixed-{size}", files, lambda random, _: tables.mixed(random, rows, columns, 37)
         )
+        source = Dataset(flat, tuple(f"c{number}" for number in range(columns)))
+        self.data = datasets.linked(f"mixed-{size}-by-day", source, files, per_partition=2)
+        self.columns = list(source.columns)
+        self.client, self.bucket, self.quick = client, bucket, quick
         self.scratch, self.numbers = datasets.folder / "survey-output", count()
-        self.frame = pl.read_parquet(self.data.files)
+        self.frame = pl.read_parquet(self.data.files, hive_partitioning=False)
         self.pandas = self.frame.to_pandas()
         self.remote = f"{bucket.url}/{size}"
         bucket.fs.put(str(self.data.path), self.remote, recursive=True)
-        remove(self.scratch)
-        self.scratch.mkdir()
+        self.clear()
         self.overhead = cache(self._overhead)
+
+    def timed(self, run):
+        """The best of three, or once if that is slow."""
+        first = race({"it": run}, rounds=1)["it"].seconds
+        if first > (0.15 if self.quick else 3):
+            return first
+        return min(first, race({"it": run}, rounds=2)["it"].seconds)
 
     def entries(self):
         """The work, the interface, our time and the peer's."""
-        for name, grouped in product(METHODS, (False, True)):
-            step = METHODS[name](self.data.columns, by=["store"] * grouped)
-            scalers.fit(self.data.path, step, output=(artifact := self.fresh()))
-            peer = self.sklearn(name, grouped)
-            for interface, runs in self.interfaces(step, artifact).items():
-                for work, run in runs.items():
-                    if work in peer and not (work == "inverse" and step.is_rowwise):
-                        theirs = peer[work] + self.overhead(interface, work == "fit")
-                        if interface == "Dask" and name in DASK_ML and not grouped:
-                            theirs = min(theirs, self.dask_ml(name, work))
-                        yield f"{name}{' by store' * grouped}: {work}", interface, timed(run), theirs
-            remove(self.scratch)
-            self.scratch.mkdir()
-            for key in self.bucket.fs.find(f"{self.bucket.name}/output"):
-                self.bucket.fs.rm_file(key)
-        yield from ((work, interface, timed(run), None) for work, interface, run in self.other_commands())
+        for case in survey_cases.cases(self.columns):
+            yield from self.entries_of(case, by=[])
+            if case.has_groups and not self.quick:
+                yield from self.entries_of(case, by=["store"])
+        for work, interface, run in self.other_commands():
+            yield work, interface, self.timed(run), None
+
+    def entries_of(self, case, by):
+        peer = self.sklearn(case, by)
+        for interface, runs in self.interfaces(case, by).items():
+            for work, seconds in peer.items():
+                theirs = seconds + self.overhead(interface, work == "fit")
+                if interface == "Dask" and case.name in DASK_ML and not by:
+                    theirs = min(theirs, self.dask_ml(case.name, work))
+                name = f"{case.name} by store" if by else case.name
+                yield f"{name}: {work}", interface, self.timed(runs[work]), theirs
+        self.clear()
+
+    def clear(self):
+        remove(self.scratch)
+        self.scratch.mkdir()
+        for key in self.bucket.fs.find(f"{self.bucket.name}/output"):
+            self.bucket.fs.rm_file(key)
 
     def fresh(self):
         return self.scratch / str(next(self.numbers))
@@ -85,58 +98,64 @@ class Survey:
             "Dask": dd.from_pandas(pandas, 4),
         }
 
-    def interfaces(self, step, artifact):
-        fitted, path, found = scalers.load(artifact), self.data.path, {}
-        for name, frame in self.frames(self.frame).items():
-            finish = {"Polars lazy": pl.LazyFrame.collect, "Dask": dd.DataFrame.compute}.get(
-                name, lambda result: result
-            )
-            found[name] = self.in_memory(frame, step, fitted, finish)
-        x = np.ascontiguousarray(self.frame[[*self.data.columns, *step.by]].to_numpy())
-        on_array = type(step)(by=[f"x{x.shape[1] - 1}"] * bool(step.by))
-        found["NumPy"] = self.in_memory(x, on_array, scalers.fit(x, on_array), lambda result: result)
-        for name, source, output, options in (
-            ("job", path, self.fresh, {}),
-            ("cluster", path, self.fresh, {"client": self.client}),
-            (
-                "S3",
-                self.remote,
-                lambda: f"{self.bucket.url}/output/{next(self.numbers)}",
-                self.bucket.options,
-            ),
-        ):
-
-            def job(inverse, source=source, output=output, options=options):
-                scalers.transform(source, output(), fitted, inverse=inverse, **options)
-
-            found[name] = {
-                "fit": partial(scalers.fit, source, step, **options),
-                "forward": partial(job, False),
-                "inverse": partial(job, True),
-            }
-        flags = ["--method", step.method, "--columns", "c*", *["--by", "store"] * bool(step.by)]
+    def interfaces(self, case, by):
+        step, path, artifact = case.step(case.columns, by), self.data.path, self.fresh()
+        fitted = scalers.fit(path, step, output=artifact)
+        found = {name: self.in_memory(frame, step, fitted) for name, frame in self.frames(self.frame).items()}
+        if case.columns == self.columns:
+            x = np.ascontiguousarray(self.frame[[*case.columns, *by]].to_numpy())
+            names = [f"x{at}" for at in range(x.shape[1])]
+            on_array = case.step(names[: len(case.columns)], names[len(case.columns) :])
+            found["NumPy"] = self.in_memory(x, on_array, scalers.fit(x, on_array))
+        found["job"] = self.on_files(path, self.fresh, step, fitted)
+        found["cluster"] = self.on_files(path, self.fresh, step, fitted, client=self.client)
+        found["S3"] = self.on_files(self.remote, self.fresh_url, step, fitted, **self.bucket.options)
+        config, scaled = self.scratch / "config.toml", self.fresh()
+        config.write_text(case.config(by))
         found["command line"] = {
-            "fit": lambda: command("fit", path, "-o", self.fresh(), *flags),
+            "fit": lambda: command("fit", path, "-o", self.fresh(), "--config", config),
             "forward": lambda: command("transform", path, "-a", artifact, "-o", self.fresh()),
-            "inverse": lambda: command("transform", path, "-a", artifact, "-o", self.fresh(), "--inverse"),
+            "inverse": lambda: command("transform", scaled, "-a", artifact, "-o", self.fresh(), "--inverse"),
         }
+        scalers.transform(path, scaled, fitted)
         return found
 
-    def in_memory(self, data, step, fitted, finish):
-        return {
-            "fit": partial(scalers.fit, data, step),
-            "forward": lambda: finish(fitted.transform(data)),
-            "inverse": lambda: finish(fitted.inverse_transform(data)),
+    def fresh_url(self):
+        return f"{self.bucket.url}/output/{next(self.numbers)}"
+
+    def in_memory(self, data, step, fitted):
+        def finished(result):
+            if isinstance(result, dd.DataFrame):
+                return result.compute()
+            return result.collect() if isinstance(result, pl.LazyFrame) else result
+
+        runs = {"fit": partial(scalers.fit, data, step), "forward": lambda: finished(fitted.transform(data))}
+        if not self.quick:
+            scaled = fitted.transform(data)
+            if isinstance(data, dd.DataFrame | pl.LazyFrame):  # or the inverse would run the transform too
+                scaled = scaled.persist() if isinstance(data, dd.DataFrame) else scaled.collect().lazy()
+            runs["inverse"] = lambda: finished(fitted.inverse_transform(scaled))
+        return runs
+
+    def on_files(self, source, fresh, step, fitted, **options):
+        runs = {
+            "fit": partial(scalers.fit, source, step, **options),
+            "forward": lambda: scalers.transform(source, fresh(), fitted, **options),
         }
+        if not self.quick:
+            scaled = fresh()
+            scalers.transform(source, scaled, fitted, **options)
+            runs["inverse"] = lambda: scalers.transform(scaled, fresh(), fitted, inverse=True, **options)
+        return runs
 
     def other_commands(self):
         path, halves = self.data.path, [self.fresh(), self.fresh()]
         for half, where in zip(halves, ("day = 0", "day > 0"), strict=True):
-            scalers.fit(path, scalers.Robust(self.data.columns, by=["store"]), where=where, output=half)
+            scalers.fit(path, scalers.Robust(self.columns, by=["store"]), where=where, output=half)
         fitted, artifact = scalers.load(halves[0]), halves[0]
         self.bucket.fs.put(str(artifact), remote_artifact := f"{self.bucket.url}/artifact")
         for name, frame in (
-            self.frames(self.frame) | {"NumPy": self.frame[self.data.columns].to_numpy(), "job": path}
+            self.frames(self.frame) | {"NumPy": self.frame[self.columns].to_numpy(), "job": path}
         ).items():
             yield "check", name, partial(scalers.check, frame, fitted)
         yield "check", "cluster", partial(scalers.check, path, fitted, client=self.client)
@@ -150,52 +169,64 @@ class Survey:
         yield "show", "command line", partial(command, "show", artifact)
         yield "export", "command line", partial(command, "export", artifact, "--dialect", "duckdb")
 
-    def sklearn(self, name, grouped):
-        frame, columns = self.pandas.fillna(0) if name == "unit" else self.pandas, self.data.columns
-        scalers_by_key = defaultdict(peers.SKLEARN[name])
+    def sklearn(self, case, by):
+        """The seconds of each kind of work."""
+        frame = self.pandas[case.columns]
+        frame = frame if case.peer_takes_nan else frame.fillna(0)
+        label = self.pandas["label"]
+        transformers, results = defaultdict(case.peer), {}
 
-        def each(method):
-            if not grouped:
-                return getattr(scalers_by_key[None], method)(frame[columns])
-            result = np.empty((len(frame), len(columns)))
-            for key, rows in frame.groupby("store").indices.items():
-                made = getattr(scalers_by_key[key], method)(frame[columns].iloc[rows])
-                result[rows] = 0 if method == "fit" else made
-            return result
+        def groups():
+            return self.pandas.groupby(by).indices.items() if by else [(None, slice(None))]
 
-        methods = {"fit": "fit", "forward": "transform"} | (
-            {} if name == "unit" else {"inverse": "inverse_transform"}
-        )
-        return {work: timed(partial(each, method)) for work, method in methods.items()}
+        def fit():
+            for key, rows in groups():
+                transformers[key].fit(frame.iloc[rows], label.iloc[rows])
+
+        def forward():
+            for key, rows in groups():
+                results[key] = transformers[key].transform(frame.iloc[rows])
+            if by:
+                np.concatenate(list(results.values()))
+
+        def inverse():
+            restored = [transformers[key].inverse_transform(results[key]) for key, _ in groups()]
+            if by:
+                np.concatenate(restored)
+
+        seconds = {"fit": self.timed(fit), "forward": self.timed(forward)}
+        if case.has_inverse and not self.quick:
+            seconds["inverse"] = self.timed(inverse)
+        return seconds
 
     def dask_ml(self, name, work):
         from dask_ml import preprocessing
 
-        frame = dd.from_pandas(self.pandas[self.data.columns], 4)
+        frame = dd.from_pandas(self.pandas[self.columns], 4)
         scaler = getattr(preprocessing, DASK_ML[name])().fit(frame)
         runs = {
             "fit": lambda: scaler.fit(frame),
             "forward": lambda: scaler.transform(frame).compute(),
             "inverse": lambda: scaler.inverse_transform(frame).compute(),
         }
-        return timed(runs[work])
+        return self.timed(runs[work])
 
     def _overhead(self, interface, fitting):
         if interface == "command line":
-            return self.overhead("job", fitting) + timed(
+            return self.overhead("job", fitting) + self.timed(
                 partial(subprocess.run, [sys.executable, "-c", "import pandas, sklearn.preprocessing"])
             )
         if interface == "Dask":
-            return timed(dd.from_pandas(self.pandas, 4).compute)
+            return self.timed(dd.from_pandas(self.pandas, 4).compute)
         if interface not in ("job", "cluster", "S3"):
             return 0
         remote = self.bucket.options if interface == "S3" else {}
-        read = timed(partial(pd.read_parquet, self.remote if remote else self.data.path, **remote))
+        read = self.timed(partial(pd.read_parquet, self.remote if remote else self.data.path, **remote))
         return (
             read
             if fitting
             else read
-            + timed(
+            + self.timed(
                 partial(
                     self.pandas.to_parquet,
                     f"{self.bucket.url}/output/peer" if remote else self.fresh(),
@@ -206,24 +237,28 @@ class Survey:
 
 
 def survey(datasets, report):
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "set_as_default": False,
-    }
-    with servers.s3_server() as port, servers.Bucket(port) as bucket, distributed.Client(**options) as client:
+    _run(datasets, report, ["small", "large"], quick=False)
+
+
+def quick_survey(datasets, report):
+    _run(datasets, report, ["medium"], quick=True)
+
+
+def _run(datasets, report, sizes, quick):
+    """The last of the `sizes` is the one that counts against the target."""
+    with servers.s3_server() as port, servers.Bucket(port) as bucket, speed.local_client(2) as client:
         rows = [
-            (size, *entry) for size in SHAPES for entry in Survey(datasets, size, client, bucket).entries()
+            (size, *entry)
+            for size in sizes
+            for entry in Survey(datasets, size, client, bucket, quick).entries()
         ]
     table = pl.DataFrame(rows, ["input", "work", "interface", "seconds", "peer"], orient="row").with_columns(
         ratio=pl.col("peer") / pl.col("seconds")
     )
     table.sort("input", "ratio", nulls_last=True).write_csv(datasets.folder / "survey.csv", float_precision=4)
-    large = table.filter(input="large").drop_nulls().sort("ratio")
+    large = table.filter(input=sizes[-1]).drop_nulls().sort("ratio")
     report.limit(
-        "survey: large entries slower than their peer",
+        f"survey: {sizes[-1]} entries slower than their peer",
         large.filter(pl.col("ratio") < 1).height,
         "",
         0,
@@ -245,6 +280,6 @@ def survey(datasets, report):
         for part in (
             large.head(20),
             by_interface.sort("input", "worst"),
-            table.filter(pl.col("peer").is_null(), input="large").drop("peer", "ratio"),
+            table.filter(pl.col("peer").is_null(), input=sizes[-1]).drop("peer", "ratio"),
         ):
             print(f"\n{part}")
