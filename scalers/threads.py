@@ -16,12 +16,13 @@ R = TypeVar("R")
 
 REQUESTS_IN_FLIGHT = 32
 
-_COMPUTE = "scalers-compute"
+_COMPUTE_POOL = "scalers-compute"
+_REQUEST_POOL = "scalers-request"
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUP = Path("/proc/self/cgroup")
 
-_busy: set[int] = set()
-_turn = threading.Lock()
+_busy_threads: set[int] = set()
+_python_lock = threading.Lock()
 _this_thread = threading.local()
 
 
@@ -54,30 +55,30 @@ def _cgroup_limits() -> Iterator[int]:
 def parallel_map(
     function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True
 ) -> Generator[R, None, None]:
-    """Compute on every core. Results come in order, and only a few wait in memory."""
-    return _in_order(_COMPUTE, cores() if worthwhile else 1, function, items)
+    """`map` on every core, if that is `worthwhile`. Results come in order, and few wait in memory."""
+    return _map_in_order(_COMPUTE_POOL, cores() if worthwhile else 1, function, items)
 
 
 def overlap(
     function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True
 ) -> Generator[R, None, None]:
-    """Wait for many requests to a store at once. Results come in order."""
-    return _in_order("scalers-request", REQUESTS_IN_FLIGHT if worthwhile else 1, function, items)
+    """`map` for a function that waits on a store, with many requests in flight. Results come in order."""
+    return _map_in_order(_REQUEST_POOL, REQUESTS_IN_FLIGHT if worthwhile else 1, function, items)
 
 
 @contextmanager
 def busy() -> Iterator[None]:
-    """Mark a task's thread. While tasks fill every core, handing their work on would only slow it."""
-    _busy.add(threading.get_ident())
+    """Count this thread as computing. Once every core has such a thread, `parallel_map` uses no pool."""
+    _busy_threads.add(threading.get_ident())
     try:
         yield
     finally:
-        _busy.discard(threading.get_ident())
+        _busy_threads.discard(threading.get_ident())
 
 
 @contextmanager
 def core_held() -> Iterator[None]:
-    """Wait for a core. Many tasks may then wait for a disk, while only a few compute and take memory."""
+    """Wait for a free core and hold it, so that many tasks can wait on a disk while few take memory."""
     with _free_cores(), busy():
         yield
 
@@ -89,19 +90,19 @@ def one_at_a_time(worthwhile: bool = True) -> Iterator[None]:
     Threads that each give up the GIL every few microseconds spend more time handing it over than
     they gain.
     """
-    if not worthwhile or _has_the_turn():
+    if not worthwhile or _holds_python_lock():
         yield
         return
-    with _turn:
-        _this_thread.has_the_turn = True
+    with _python_lock:
+        _this_thread.holds_python_lock = True
         try:
             yield
         finally:
-            _this_thread.has_the_turn = False
+            _this_thread.holds_python_lock = False
 
 
-def _has_the_turn() -> bool:
-    return getattr(_this_thread, "has_the_turn", False)
+def _holds_python_lock() -> bool:
+    return getattr(_this_thread, "holds_python_lock", False)
 
 
 @cache
@@ -118,25 +119,28 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 os.register_at_fork(after_in_child=_free_cores.cache_clear)
 
 
-def _in_order(
-    name: str, size: int, function: Callable[[T], R], items: Sequence[T]
+def _map_in_order(
+    pool_name: str, threads: int, function: Callable[[T], R], items: Sequence[T]
 ) -> Generator[R, None, None]:
-    # Waiting for a pool from one of its threads, or while they wait for their turn, would deadlock.
-    if size == 1 or len(items) < 2 or threading.current_thread().name.startswith(name) or _has_the_turn():
+    # Waiting for a pool from one of its own threads, or while they wait for our lock, would deadlock.
+    is_pool_thread = threading.current_thread().name.startswith(pool_name)
+    if threads == 1 or len(items) < 2 or is_pool_thread or _holds_python_lock():
         yield from map(function, items)
         return
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            if name == _COMPUTE and len(_busy) >= size:
+            if pool_name == _COMPUTE_POOL and len(_busy_threads) >= threads:
+                # Tasks already fill every core, so this thread does its own work.
                 while pending:
                     yield pending.popleft().result()
                 yield function(item)
                 continue
-            pending.append(_pool(name, size).submit(function, item))
-            if len(pending) > size + 1:
+            pending.append(_pool(pool_name, threads).submit(function, item))
+            if len(pending) > threads + 1:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        wait([future for future in pending if not future.cancel()])
+        already_running = [future for future in pending if not future.cancel()]
+        wait(already_running)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 PATIENCE_SECONDS = 5.0
 
 _changed = threading.Condition()
+# How many tasks of each run are under way in this process, and the runs that were told to stop.
 _running: Counter[str] = Counter()
 _stopped: deque[str] = deque(maxlen=1000)
 
@@ -31,6 +32,7 @@ class Token:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Count a task as under way, so that `stop` waits for it."""
         with _changed:
             _running[self.run] += 1
         try:
@@ -43,8 +45,8 @@ class Token:
                     del _running[self.run]
                 _changed.notify_all()
 
-    def stop(self, patience: float) -> None:
-        """Tell this process's tasks to stop, and wait up to `patience` seconds until they have."""
+    def stop(self, timeout: float) -> None:
+        """Tell this process's tasks to stop, and wait up to `timeout` seconds until they have."""
         with _changed:
             _stopped.append(self.run)
-            _changed.wait_for(lambda: self.run not in _running, patience)
+            _changed.wait_for(lambda: self.run not in _running, timeout)

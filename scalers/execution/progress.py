@@ -1,4 +1,4 @@
-"""How a job tells of its progress and of what it noticed."""
+"""A job's progress callback, and the logging of its reports."""
 
 import logging
 from collections.abc import Callable

@@ -126,6 +126,15 @@ def test_a_job_leaves_nothing_on_a_shared_cluster(cluster):
         )
 
 
+def test_a_worker_that_joins_during_a_job_caps_polars_too():
+    stage = Stage("asking", lambda *_: __import__("polars").thread_pool_size(), None, [1], sum)
+    with dask_cluster(".", 1) as own, open_runner(ClusterOptions(scheduler=own.address), [], None) as runner:
+        own.workers[0].kill()
+        late = [servers.BIN / "dask", "worker", own.address, "--nthreads", 1, "--no-nanny", "--no-dashboard"]
+        with servers.process([*late, "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]):
+            assert runner.run(stage) == 1
+
+
 def test_an_adaptive_cluster_that_has_no_worker_starts_one():
     with (
         distributed.LocalCluster(

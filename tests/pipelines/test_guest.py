@@ -41,6 +41,21 @@ print(
     assert run_python(script) == "set() False None []"
 
 
+def test_local_workers_end_when_their_client_is_killed():
+    write_days("in", [1])
+    script = """
+import os, psutil, scalers
+def die(*_):
+    print(*(child.pid for child in psutil.Process().children(recursive=True)), flush=True)
+    os._exit(0)
+scalers.fit("in", workers=1, progress=die)
+"""
+    Path("script.py").write_text(f"import sys\nsys.path.insert(0, {ROOT!r})\n{script}")
+    # The children share the pipe, so it ends only when all of them have.
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, timeout=60, check=True)
+    assert len(done.stdout.split()) >= 2
+
+
 def test_counting_cores_needs_neither_polars_nor_dask():
     script = """
 import os
