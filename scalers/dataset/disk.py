@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from scalers.dataset.protocols import protocol_of
 from scalers.dataset.remote import STORES
-from scalers.dataset.store import Changed, File, PathLike, StorageOptions, Store, as_text, protocol_of
+from scalers.dataset.store import Changed, File, PathLike, StorageOptions, Store, as_text
 from scalers.errors import ConfigError, StorageError
 
 _LARGEST_READ = 1 << 30

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import fsspec
 
+from scalers.dataset.protocols import options_for, protocol_of, texts_in
 from scalers.dataset.ranges import RangeRequest, join_ranges
 from scalers.errors import ConfigError, ScalersError, StorageError, first_line
 from scalers.threads import overlap
@@ -19,7 +20,6 @@ T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
-_ALIASES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "abfss": "abfs", "azure": "abfs", "local": "file"}
 _EXTRAS = {"s3": "s3", "gs": "gcs", "abfs": "azure"}
 # The times that FTP and HTTP give are left out: they are in whole seconds, in which a file can change.
 _VERSION_FIELDS = (
@@ -68,11 +68,6 @@ def as_text(path: str) -> str:
     return path.encode(errors="backslashreplace").decode()
 
 
-def protocol_of(url: str) -> str:
-    protocol = fsspec.core.split_protocol(url)[0] or "file"
-    return _ALIASES.get(protocol, protocol)
-
-
 class Store:
     """The file or folder at a URL, and the files below it. Paths are the file system's own."""
 
@@ -83,7 +78,7 @@ class Store:
 
     def __init__(self, url: str, options: StorageOptions) -> None:
         self.protocol = protocol_of(url)
-        self._url, self.options = url, _options_for(self.protocol, options or {})
+        self._url, self.options = url, options_for(self.protocol, options or {})
         self.root: str = self._path_in(url).rstrip("/") or "/"
         shown = redact(url).partition("://")[2].rstrip("/")
         self.url = self.name = f"{self.protocol}://{shown}"
@@ -295,32 +290,11 @@ class Store:
         reason = redact(
             error.strerror if isinstance(error, OSError) and error.strerror else first_line(error)
         )
-        for secret in _texts(self.options):
+        for secret in texts_in(self.options):
             reason = reason.replace(secret, "***") if len(secret) > 7 and "://" not in secret else reason
         return (
             f"not found ({reason})" if isinstance(error, FileNotFoundError) and not error.strerror else reason
         )
-
-
-def _options_for(protocol: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options come flat, as fsspec takes them, or in one table for each protocol."""
-    known = {*fsspec.available_protocols(), *_ALIASES}
-    tables = {name: table for name, table in options.items() if name in known and isinstance(table, Mapping)}
-    chosen = (
-        {} if protocol == "file" else {name: value for name, value in options.items() if name not in tables}
-    )
-    for name, table in tables.items():
-        if _ALIASES.get(name, name) == protocol:
-            chosen.update(table)
-    return chosen
-
-
-def _texts(options: Mapping[str, Any]) -> Iterator[str]:
-    for value in options.values():
-        if isinstance(value, Mapping):
-            yield from _texts(value)
-        elif isinstance(value, str):
-            yield value
 
 
 def _timed_out(error: BaseException) -> bool:
