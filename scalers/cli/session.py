@@ -53,6 +53,8 @@ def run(command: str, flags: dict[str, Any]) -> int:
             raise _Stopped
 
     previous = [signal.signal(number, stop) for number in _SIGNALS]
+    # gcsfs logs a traceback beside each error that it raises.
+    logging.getLogger("gcsfs").addHandler(logging.NullHandler())
     log, handler = logging.getLogger("scalers"), _Notes()
     log.addHandler(handler)
     try:

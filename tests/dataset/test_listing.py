@@ -60,6 +60,15 @@ def test_keys_are_unescaped_text_and_folders_keep_their_names(folders):
     assert names("out") == sorted(["_SUCCESS", *names("in")])
 
 
+def test_a_folder_name_that_is_not_utf8_can_be_reported():
+    write("in/k=a/part.parquet", {"x": [1]})
+    expiring = write("in/k=th\udce9/part.parquet", {"x": [3]})
+    fitted = scalers.fit("in")
+    scalers.transform("in", "out", fitted)
+    expiring.unlink()
+    assert scalers.transform("in", "out", fitted).reports["stale_kept"] == {r"k=th\udce9": 1}
+
+
 def test_a_key_counts_wherever_it_stands_in_the_path():
     write("in/day=1/batch/part.parquet", {"x": [1, 3]})
     assert groups("in/day=1/batch/part.parquet", "day") == groups("in", "day") == {"1": 2}

@@ -10,7 +10,7 @@ from scalers.dataset.disk import open_store
 from scalers.dataset.listing import DataFile
 from scalers.dataset.partitions import is_partition, parent, partition_of
 from scalers.dataset.sources import no_files, parse_where
-from scalers.dataset.store import PathLike, StorageOptions, Store
+from scalers.dataset.store import PathLike, StorageOptions, Store, as_text
 from scalers.errors import ClusterError, ConfigError, suggest
 from scalers.execution.choose import open_runner
 from scalers.execution.options import ClusterOptions
@@ -133,7 +133,7 @@ def transform(
 
     repeating = plan.still_repeating
     for path in plan.kept:
-        partition = partition_of(dest.relative(path)) or dest.name
+        partition = as_text(partition_of(dest.relative(path))) or dest.name
         notices.add("stale_kept", partition)
         if parent(path) in repeating:
             notices.add("unmarked", partition)
