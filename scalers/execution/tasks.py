@@ -3,21 +3,18 @@
 This module loads without Polars, so that a worker can cap Polars' threads before its first task.
 """
 
-import io
 import os
 import pickle
 import sys
 import threading
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
-import cloudpickle
-
 from scalers.execution.cancel import Token
+from scalers.execution.pickling import dumps
 from scalers.threads import busy, cores
 
 _import_lock = threading.Lock()
-_pickle_lock = threading.RLock()
 
 
 class Parcel:
@@ -32,7 +29,7 @@ class Parcel:
 
     def pickled(self) -> bytes:
         if self._pickled is None:
-            self._pickled = _dumps(self._value)
+            self._pickled = dumps(self._value)
         return self._pickled
 
     def open(self) -> Any:
@@ -79,27 +76,3 @@ def import_polars(threads: int) -> None:
             cores()
         finally:
             del os.environ["POLARS_MAX_THREADS"]
-
-
-def _dumps(value: Any) -> bytes:
-    """Pickle a value. Users' subclasses of our classes go whole, since workers may lack their files."""
-    file = io.BytesIO()
-    with _pickle_lock, ExitStack() as registrations:
-
-        class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-            def reducer_override(self, part: Any) -> Any:
-                module = sys.modules.get(part.__module__) if _is_users_subclass(part) else None
-                if module and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                    cloudpickle.register_pickle_by_value(module)
-                    registrations.callback(cloudpickle.unregister_pickle_by_value, module)
-                return super().reducer_override(part)
-
-        Pickler(file).dump(value)
-    return file.getvalue()
-
-
-def _is_users_subclass(value: Any) -> bool:
-    if not isinstance(value, type):
-        return False
-    is_ours = [str(base.__module__).partition(".")[0] == "scalers" for base in value.__mro__]
-    return any(is_ours) and not is_ours[0]

@@ -1,4 +1,5 @@
 import os
+import pickle
 import threading
 from collections import Counter
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import trustme
 
 import scalers
-from scalers.execution import worker
+from scalers.execution import pickling, worker
 from scalers.execution.choose import open_runner
 from scalers.execution.options import ClusterOptions
 from scalers.execution.stage import Stage
@@ -103,14 +104,35 @@ def test_large_results_are_merged_in_one_shard_for_each_thread(cluster):
         assert runner.run(stage) == dict.fromkeys(range(10), 5)
 
 
-def test_a_users_subclass_reaches_workers_that_lack_its_file(cluster, monkeypatch):
-    Path("only_here.py").write_text("import scalers\nclass Own(scalers.ScalersWarning):\n    answer = 42\n")
+OWN_STEP = """
+import scalers
+
+def double(value):
+    return 2 * value
+
+class Own(scalers.Standard, tag="own", frozen=True, kw_only=True):
+    factor: int = 1
+    offset: int = 2
+
+    def __post_init__(self):
+        super().__post_init__()
+
+    @property
+    def answer(self):
+        return f"{self.__struct_config__.tag} {self.columns[0]} {double(self.factor) + self.offset};"
+"""
+
+
+def test_a_users_step_reaches_workers_that_lack_its_file(cluster, monkeypatch):
+    Path("only_here.py").write_text(OWN_STEP)
     monkeypatch.syspath_prepend(Path.cwd())
     from only_here import Own
 
-    stage = Stage("asking", lambda own, item, token: own.answer, Own(), [1, 2], sum)
+    step = Own(["x"], factor=20)
+    stage = Stage("asking", lambda own, item, token: own.answer, step, [1, 2], "".join)
     with open_runner(ClusterOptions(scheduler=cluster.address), [], None) as runner:
-        assert runner.run(stage) == 84
+        assert runner.run(stage) == "own x 42;own x 42;"
+    assert pickle.loads(pickling.dumps(step)) == step
 
 
 def test_a_job_leaves_nothing_on_a_shared_cluster(cluster):
