@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scalers import formula as formula
     from scalers import sklearn as sklearn
     from scalers.errors import (
         ClusterError,
@@ -15,48 +16,68 @@ if TYPE_CHECKING:
         StorageError,
     )
     from scalers.export.sql import to_sql
-    from scalers.fitted.assemble import merge
-    from scalers.fitted.drift import CheckResult
-    from scalers.fitted.imported import from_parameters, from_sklearn
-    from scalers.fitted.result import FitResult, TransformResult
-    from scalers.fitted.scaler import FittedScaler, load
-    from scalers.methods import (
-        MaxAbs,
-        MeanNorm,
-        MinMax,
-        Power,
-        Quantile,
-        Robust,
-        Standard,
-        Step,
-        UnitLength,
-        Winsorize,
-    )
+    from scalers.model.assemble import merge
+    from scalers.model.imported import from_parameters, from_sklearn
+    from scalers.model.scaler import FittedScaler, load
     from scalers.pipelines.check.run import check
     from scalers.pipelines.fit.run import fit
     from scalers.pipelines.transform.run import transform
+    from scalers.reports.drift import CheckResult
+    from scalers.reports.result import FitResult, TransformResult
+    from scalers.steps import (
+        Bins,
+        Chain,
+        Clip,
+        Frequency,
+        Impute,
+        MaxAbs,
+        MeanNorm,
+        MinMax,
+        MissingFlag,
+        OneHot,
+        Ordinal,
+        Power,
+        Quantile,
+        Robust,
+        Squash,
+        Standard,
+        Step,
+        TargetMean,
+        UnitLength,
+        Winsorize,
+    )
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
+    "Bins",
+    "Chain",
     "CheckResult",
+    "Clip",
     "ClusterError",
     "ConfigError",
     "DataError",
     "FitResult",
     "FittedScaler",
+    "Frequency",
+    "Impute",
     "LimitError",
     "MaxAbs",
     "MeanNorm",
     "MinMax",
+    "MissingFlag",
+    "OneHot",
+    "Ordinal",
     "Power",
     "Quantile",
     "Robust",
     "ScalersError",
     "ScalersWarning",
+    "Squash",
     "Standard",
     "Step",
     "StorageError",
+    "TargetMean",
     "TransformResult",
     "UnitLength",
     "Winsorize",
@@ -77,23 +98,23 @@ _HOMES = {
     "pipelines.transform.run": ["transform"],
     "errors": [name for name in __all__ if name.endswith(("Error", "Warning"))],
     "export.sql": ["to_sql"],
-    "fitted.assemble": ["merge"],
-    "fitted.drift": ["CheckResult"],
-    "fitted.imported": ["from_parameters", "from_sklearn"],
-    "fitted.result": ["FitResult", "TransformResult"],
-    "fitted.scaler": ["FittedScaler", "load"],
+    "model.assemble": ["merge"],
+    "reports.drift": ["CheckResult"],
+    "model.imported": ["from_parameters", "from_sklearn"],
+    "reports.result": ["FitResult", "TransformResult"],
+    "model.scaler": ["FittedScaler", "load"],
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "sklearn":
-            return import_module("scalers.sklearn")
+        if name in ("formula", "sklearn"):
+            return import_module(f"scalers.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'scalers' has no attribute {name!r}")
-        home = next((module for module, names in _HOMES.items() if name in names), "methods")
+        home = next((module for module, names in _HOMES.items() if name in names), "steps")
         globals()[name] = getattr(import_module(f"scalers.{home}"), name)
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*__all__, "sklearn", "__version__"]
+        return [*__all__, "formula", "sklearn", "__version__"]

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from scalers.fitted.frames import Frame, is_instance
-from scalers.fitted.scaler import FittedScaler
-from scalers.fitted.to_sklearn import preprocessing
-from scalers.methods import Step
-from scalers.pipelines.fit.run import as_steps, fit
-from scalers.stats.ragged import Array
+from scalers.frames.kinds import eager_frame, is_instance
+from scalers.model.scaler import FittedScaler
+from scalers.model.to_sklearn import preprocessing
+from scalers.pipelines.fit.run import fit
+from scalers.ragged import Array
+from scalers.steps import Step
 
 preprocessing()  # says how to install scikit-learn, if it is missing
 
@@ -41,15 +41,15 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ig
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         data = self._validated(X, reset=True)
         if sample_weight is None:
-            self.fitted_ = fit(data, as_steps(self.steps))
+            self.fitted_ = fit(data, self.steps)
         else:
             weights = pl.Series(
                 _WEIGHT,
                 _check_sample_weight(sample_weight, np.empty((len(data), 1)), ensure_non_negative=True),
             )
-            frame = Frame.of(self._named(data) if isinstance(data, np.ndarray) else data)
-            weighted = pl.DataFrame([*(frame.column(name).alias(name) for name in frame.types()), weights])
-            self.fitted_ = fit(weighted, as_steps(self.steps), weight=_WEIGHT)
+            frame = eager_frame(self._named(data) if isinstance(data, np.ndarray) else data)
+            weighted = pl.DataFrame([*(frame.series(name).alias(name) for name in frame.types()), weights])
+            self.fitted_ = fit(weighted, self.steps, weight=_WEIGHT)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -65,10 +65,10 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ig
         names = super().get_feature_names_out(input_features)
         given = dict(zip(super().get_feature_names_out(), names, strict=True))
         added = [
-            given[target.column] + fit.step.suffix
+            given[target.column] + fit.settings.suffix
             for fit in self.fitted_.fits
             for target in fit.targets
-            if fit.step.suffix
+            if fit.settings.suffix
         ]
         return np.array([*names, *added], object)
 
@@ -89,7 +89,7 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ig
 
     def _applied(self, data: Any, names: Array, inverse: bool) -> Any:
         if not _is_named(data) or not hasattr(self, "feature_names_in_"):
-            return self.fitted_.apply_to_array(np.asarray(data), [names.tolist()], inverse)
+            return self.fitted_.transformer(inverse=inverse).array(np.asarray(data), [names.tolist()])
         result = (self.fitted_.inverse_transform if inverse else self.fitted_.transform)(data)
         # Where `set_output` asks for this kind of frame, each column keeps its own type.
         wanted = getattr(self, "_sklearn_output_config", {}).get(

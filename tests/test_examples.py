@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import scalers
-from scalers.methods import METHODS
+from scalers.steps import METHODS
 from tests.support.cli import scalers as command
 from tests.support.files import read_all
 

@@ -10,14 +10,15 @@ import msgspec
 
 import scalers
 from scalers.cli import terminal
-from scalers.cli.config import Cluster, Config, make_step, read_config
-from scalers.cli.session import DRIFT
+from scalers.cli.config import Cluster, Config, read_config
+from scalers.cli.output import DRIFT
 from scalers.dataset.disk import open_store
 from scalers.dataset.publish import publish_bytes
 from scalers.dataset.store import redact
 from scalers.errors import ConfigError, StorageError
-from scalers.methods import Step
 from scalers.pipelines.transform.describe import describe_output, is_output
+from scalers.steps import Step
+from scalers.steps.registry import make_step
 
 _CLUSTER_CHOICES = ("scheduler", "scheduler_file", "workers")
 
@@ -63,7 +64,7 @@ def check(config: str | None, as_json: bool, result_file: str | None, **flags: A
         result = scalers.check(progress=progress, **options)
     terminal.show_check(result, as_json)
     if html:
-        from scalers.export.html import check_page
+        from scalers.reports.html import check_page
 
         _write(html, check_page(result).encode(), settings)
     _emit(result.to_dict(), as_json, result_file, settings)
@@ -83,9 +84,13 @@ def show(artifact: str, as_json: bool, html: str | None, config: str | None) -> 
         return 0
     fitted = scalers.load(artifact, settings.storage)
     if html:
-        from scalers.export.html import fit_page
+        from scalers.reports.html import fit_page
 
-        _write(html, fit_page(fitted).encode(), settings)
+        summary = f"Artifact {fitted.artifact_id}, fitted on {fitted.training.rows:,} rows."
+        page = fit_page(
+            fitted.fits, fitted.read_statistics(whole_only=True), summary, fitted.training.reports
+        )
+        _write(html, page.encode(), settings)
     if as_json:
         _emit(_described(fitted, with_parameters=True), True, None, settings)
     else:
@@ -165,8 +170,8 @@ def _steps(settings: Config, flags: dict[str, Any]) -> list[Step]:
 
 
 def _described(fitted: scalers.FittedScaler, with_parameters: bool) -> dict[str, Any]:
-    from scalers.fitted.artifact import FORMAT_VERSION
-    from scalers.fitted.overview import describe
+    from scalers.model.artifact import FORMAT_VERSION
+    from scalers.reports.overview import describe
 
     training = msgspec.structs.asdict(fitted.training)
     del training["file_digests"]
@@ -174,12 +179,13 @@ def _described(fitted: scalers.FittedScaler, with_parameters: bool) -> dict[str,
         "artifact_id": fitted.artifact_id,
         "format_version": FORMAT_VERSION,
         "columns": fitted.columns,
-        "steps": fitted.steps,
+        "output_columns": fitted.output_columns,
+        "steps": [step.options for step in fitted.model.steps],
         "files": fitted.training.files,
         **training,
     }
     if with_parameters:
-        described["statistics"] = describe(fitted.fits, fitted.distribution()).to_dicts()
+        described["statistics"] = describe(fitted.fits, fitted.read_statistics(whole_only=True)).to_dicts()
         described["parameters"] = msgspec.Raw(fitted.parameters.write_json())
     return described
 

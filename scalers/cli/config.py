@@ -8,7 +8,8 @@ from typing import Any, Literal
 import msgspec
 
 from scalers.errors import ConfigError, suggest
-from scalers.methods import METHODS, Step
+from scalers.steps import Step
+from scalers.steps.registry import make_step
 
 LARGEST_CONFIG = 4 << 20
 
@@ -23,6 +24,7 @@ class Fit(_Section, frozen=True):
     where: str | None = None
     weight: str | None = None
     cache: str | None = None
+    keep_codes: str | None = None
     min_partitions: int | None = None
     distributions: bool | None = None
     overwrite: bool | None = None
@@ -33,6 +35,7 @@ class Transform(_Section, frozen=True):
     output: str | None = None
     where: str | None = None
     inverse: bool | None = None
+    new_rows: bool | None = None
     overwrite: bool | None = None
     stale: Literal["remove", "keep"] | None = None
 
@@ -84,19 +87,6 @@ def read_config(path: str | None) -> Config:
         return _parse(_read(Path(path)))
     except ConfigError as error:
         raise ConfigError(f"{path}: {error.message}", error.hint) from None
-
-
-def make_step(options: dict[str, Any]) -> Step:
-    method = options.get("method", "standard")
-    if not isinstance(method, str) or method not in METHODS:
-        raise ConfigError(f"unknown method {method!r}", suggest(str(method), METHODS))
-    cls = METHODS[method]
-    for key in options:
-        owners = [name for name, other in METHODS.items() if key in other.__struct_fields__]
-        if owners and method not in owners:
-            raise ConfigError(f"{method} has no option {key!r}", f"it is an option of {' and '.join(owners)}")
-    _refuse_unknown(options, ["method", *cls.__struct_fields__], "")
-    return cls(**{key: value for key, value in options.items() if key != "method"})
 
 
 def _read(path: Path) -> dict[str, Any]:

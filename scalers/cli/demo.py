@@ -9,10 +9,10 @@ import polars as pl
 
 import scalers
 from scalers.cli import terminal
+from scalers.column_types import Feature
 from scalers.dataset.disk import open_store
 from scalers.dataset.publish import publish_bytes
 from scalers.errors import StorageError
-from scalers.stats.table import Feature
 
 _MARK = ".scalers-demo"
 _DAYS, _TRAINING_DAYS, _ROWS_A_DAY = 10, 8, 5_000
@@ -45,13 +45,13 @@ def run_demo(folder: str) -> None:
 
     rows = []
     seen = {
-        when: scalers.fit(path, scalers.Standard(fitted.columns), distributions=True).distribution()
+        when: scalers.fit(path, scalers.Standard(fitted.columns), distributions=True).read_statistics().raw
         for when, path in (("before", sales), ("after", scaled))
     }
     for step, column in zip(steps, fitted.columns, strict=True):
         for when, raw in seen.items():
             assert raw
-            _, _, low, high, mean, _, std = raw.moments_of([Feature(column)])[:, 0, 0].round(3)
+            _, _, _, low, high, mean, _, std = raw.moments_of([Feature(column)])[:, 0, 0].round(3)
             label = (
                 {"column": column, "method": step.method}
                 if when == "before"

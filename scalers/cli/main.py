@@ -87,6 +87,7 @@ def demo(**flags: Any) -> None:
 @click.option(
     "--min-partitions", type=click.IntRange(0), metavar="N", help="Fail if fewer partitions are selected."
 )
+@click.option("--keep-codes", metavar="ARTIFACT", help="Keep the codes that this older artifact gave.")
 @_flag("--distributions", "Keep each column's distribution, for show and check.")
 @_flag("--overwrite", "Replace a different artifact.")
 @_job_options
@@ -103,6 +104,7 @@ def fit(**flags: Any) -> None:
     "--where", multiple=True, metavar="SQL", help="The partitions to write. ANDed with the config file's."
 )
 @_flag("--inverse", "Restore scaled data.")
+@_flag("--new-rows", "No row was in the fit, so target means come from all folds.")
 @_flag("--overwrite", "Replace the outputs of another artifact or source.")
 @click.option(
     "--stale", type=click.Choice(["remove", "keep"]), help="What to do with outputs whose source is gone."

@@ -11,28 +11,14 @@ from types import FrameType
 from typing import Any
 
 from scalers import tuning
+from scalers.cli.output import FAILED, WRONG_CALL, say
 from scalers.errors import ConfigError, ScalersError
-
-FAILED, WRONG_CALL, DRIFT = 1, 2, 3
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Stopped(BaseException):
     """Unwinds the job, which cancels its tasks and removes its temporary files."""
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelt out, so that a name cannot steer the terminal."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-    )
-
-
-def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
 
 
 class _Notes(logging.Handler):

@@ -9,15 +9,16 @@ from typing import Any
 
 import polars as pl
 
-from scalers.cli.session import printable, say
+from scalers.cli.output import printable, say
 from scalers.errors import abridge
 from scalers.execution.progress import Progress, report
-from scalers.fitted import overview
-from scalers.fitted.drift import CheckResult
-from scalers.fitted.notices import lines
-from scalers.fitted.result import FitResult, JobResult, TransformResult
-from scalers.fitted.scaler import FittedScaler
+from scalers.formula.fitted_step import features_of
+from scalers.model.scaler import FittedScaler
+from scalers.notices import lines
 from scalers.pipelines.transform.describe import OutputDescription
+from scalers.reports import overview
+from scalers.reports.drift import CheckResult
+from scalers.reports.result import FitResult, JobResult, TransformResult
 from scalers.stats.summary import Summary
 
 _SECONDS_BETWEEN_LINES = 10
@@ -113,7 +114,8 @@ def show_check(result: CheckResult, quiet: bool) -> None:
 
 
 def show_artifact(fitted: FittedScaler) -> None:
-    training, raw = fitted.training, fitted.distribution()
+    training, statistics = fitted.training, fitted.read_statistics(whole_only=True)
+    raw = statistics.raw if statistics else None
     facts = {
         "sources": abridge(training.sources, 3) if training.sources else None,
         "where": training.where,
@@ -129,10 +131,10 @@ def show_artifact(fitted: FittedScaler) -> None:
         ]
     )
     write([f"step {number}: {step!r}"[:300] for number, step in enumerate(fitted.steps, 1)])
-    described = overview.describe(fitted.fits, raw)
+    described = overview.describe(fitted.fits, statistics)
     shown = described.head(_MOST_ROWS).drop("count", "pivot", strict=False)
     if raw and raw.summaries:
-        features = [feature for fit in fitted.fits for feature in fit.features][:_MOST_ROWS]
+        features = [feature for fit in fitted.fits for feature in features_of([fit])][:_MOST_ROWS]
         shown = shown.with_columns(
             distribution=pl.Series([sparkline(raw.summaries.get(feature)) for feature in features])
         )

@@ -20,7 +20,7 @@ from scalers.parquet.pages import read_pages, verify
 from scalers.parquet.schema import Column
 from scalers.parquet.shapes import has_checksum
 from scalers.parquet.thrift import Damaged
-from scalers.stats.ragged import Array
+from scalers.ragged import Array
 from scalers.threads import one_at_a_time, overlap, parallel_map
 
 _SMALLEST_TAIL = 8 << 10

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import TypeAlias
 
-from scalers.fitted import notices
+from scalers import notices
 
 # Called with a stage's name, its finished tasks and all its tasks.
 Progress: TypeAlias = Callable[[str, int, int], None]

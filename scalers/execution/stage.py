@@ -10,7 +10,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from scalers.execution.cancel import Token
 from scalers.execution.tasks import Parcel, run_item, run_merge, run_split
-from scalers.stats.table import fold
+from scalers.stats.statistics import fold
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

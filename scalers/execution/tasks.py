@@ -11,7 +11,6 @@ from contextlib import nullcontext, suppress
 from typing import Any
 
 from scalers.execution.cancel import Token
-from scalers.execution.pickling import dumps
 from scalers.threads import busy, cores
 
 _import_lock = threading.Lock()
@@ -29,7 +28,7 @@ class Parcel:
 
     def pickled(self) -> bytes:
         if self._pickled is None:
-            self._pickled = dumps(self._value)
+            self._pickled = pickle.dumps(self._value)
         return self._pickled
 
     def open(self) -> Any:

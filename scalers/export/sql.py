@@ -15,12 +15,12 @@ from sqlglot import exp
 from scalers.errors import ConfigError, LimitError, first_line, suggest
 from scalers.export.expressions import NULL, Query, Sql, binary, call, case, column, named_call, number, text
 from scalers.export.sql_functions import Row, SqlFunctions
-from scalers.fitted.scaler import FittedScaler
 from scalers.fitted.step_fit import StepFit
 from scalers.fitted.units import Binding, Unit, bind, outputs
-from scalers.methods.knots import Knots
-from scalers.methods.operations import Affine
+from scalers.model.scaler import FittedScaler
 from scalers.stats.groups import parse
+from scalers.steps.knots import Knots
+from scalers.steps.operations import Affine
 
 MOST_PARAMETERS = 1_000_000
 

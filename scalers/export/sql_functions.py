@@ -8,11 +8,11 @@ from functools import reduce
 import numpy as np
 from sqlglot import exp
 
+from scalers import ragged
 from scalers.export.expressions import Query, Sql, call, case, number, text, total
 from scalers.fitted.step_fit import StepFit
-from scalers.methods.functions import Value
-from scalers.methods.knots import Knots, Piece
-from scalers.stats import ragged
+from scalers.steps.functions import Value
+from scalers.steps.knots import Knots, Piece
 
 _LARGEST = sys.float_info.max
 _SERIES_BELOW = 1e-4

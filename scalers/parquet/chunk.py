@@ -22,7 +22,7 @@ from scalers.parquet.format import (
 from scalers.parquet.pages import Buffer, read_pages
 from scalers.parquet.shapes import PAGE_OFFSET, Entry
 from scalers.parquet.thrift import Damaged, Field, Struct, get_int, unzigzag, zigzag
-from scalers.stats.ragged import Array
+from scalers.ragged import Array
 
 # A start and a size in a file.
 Span = tuple[int, int]

@@ -22,7 +22,7 @@ from scalers.parquet.plain import NumberLayout, PlainValues
 from scalers.parquet.schema import Column
 from scalers.parquet.shapes import Page
 from scalers.parquet.thrift import Damaged
-from scalers.stats.ragged import Array
+from scalers.ragged import Array
 
 _INDICES = (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
 # Output this close to the source's size is not worth the time that compressing takes.

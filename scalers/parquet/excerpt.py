@@ -26,7 +26,7 @@ from scalers.parquet.pages import PageWriter
 from scalers.parquet.schema import Column
 from scalers.parquet.shapes import has_checksum
 from scalers.parquet.thrift import Damaged, Struct
-from scalers.stats.ragged import offsets_of
+from scalers.ragged import offsets_of
 
 # Some writers put a copy of its metadata after each chunk.
 _WIDEST_GAP_READ = 256

@@ -12,7 +12,7 @@ from scalers.parquet.new_column import NewColumn
 from scalers.parquet.pages import PageWriter, with_levels, with_size
 from scalers.parquet.shapes import Page
 from scalers.parquet.thrift import Field, i32
-from scalers.stats.ragged import Array
+from scalers.ragged import Array
 
 _ROWS_IN_PAGE = 1 << 17
 

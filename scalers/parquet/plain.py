@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from scalers.floats import unscale_decimal
 from scalers.parquet import decode
 from scalers.parquet.excerpt import file_of_pages
 from scalers.parquet.format import Codec, PageType, SchemaElement, Type
@@ -13,8 +14,7 @@ from scalers.parquet.pages import PageWriter, unpack, with_levels
 from scalers.parquet.schema import Column
 from scalers.parquet.shapes import Page
 from scalers.parquet.thrift import Damaged, get_int
-from scalers.stats.ragged import Array
-from scalers.stats.values import unscale_decimal
+from scalers.ragged import Array
 
 _STORED = {Type.INT32: "<i4", Type.INT64: "<i8", Type.FLOAT: "<f4", Type.DOUBLE: "<f8"}
 _NUMBERS = ("int", "uint", "float", "decimal")

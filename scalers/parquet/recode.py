@@ -16,7 +16,7 @@ from scalers.parquet.format import Codec, ColumnChunk, ColumnMetaData, OffsetInd
 from scalers.parquet.new_column import NewColumn
 from scalers.parquet.pages import CODECS, LEVELS, Buffer, compress, writable_codec
 from scalers.parquet.thrift import get_int
-from scalers.stats.ragged import Array
+from scalers.ragged import Array
 
 MOST_ROWS_RECODED = 64 << 20  # PyArrow splits a longer row group
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from scalers.stats.ragged import Array
+from scalers.ragged import Array
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT, UUID = range(1, 14)
 

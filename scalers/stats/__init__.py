@@ -1,1 +1,1 @@
-"""Statistics that merge: moments and the quantile summary. Knows neither Dask nor storage."""
+"""Statistics that merge: moments, quantile summaries and counts. Knows neither Dask nor storage."""

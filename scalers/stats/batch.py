@@ -1,23 +1,26 @@
-"""The statistics of one batch of rows, whose columns arrive a block at a time."""
+"""The moments and summaries of one batch of rows, whose columns arrive a block at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from scalers.stats import moments, values
+from scalers import floats
+from scalers.column_types import Feature
+from scalers.ragged import Array
+from scalers.stats import moments
 from scalers.stats.groups import Groups
 from scalers.stats.moments import Finite
-from scalers.stats.ragged import Array
+from scalers.stats.numbers import RAW, SUMMARY_POINTS, Numbers, View, refuse_too_many
 from scalers.stats.summarise import summarise, summarise_with_moments
 from scalers.stats.summary import MOST_POINTS, Summary
-from scalers.stats.table import SUMMARY_POINTS, Feature, Statistics, Table, View, refuse_too_many
 from scalers.threads import parallel_map
 
 # For each view, its columns, and whether each needs a summary besides its moments.
-Wanted = Mapping[View, Mapping[str, bool]]
+NumbersRequest: TypeAlias = Mapping[View, Mapping[str, bool]]
 
 _DIMENSION_VALUES_AT_ONCE = 1 << 22
 _SHORT_VALUES_AT_ONCE = 1 << 17
@@ -25,8 +28,8 @@ _WORTH_THREADS = 1 << 15
 
 
 @dataclass
-class Found:
-    """The statistics of some features in one view."""
+class _BlockStatistics:
+    """The statistics of one block's features in one view."""
 
     features: list[Feature]
     moments: Array
@@ -34,7 +37,7 @@ class Found:
 
 
 class Batch:
-    """Rows that share their groups and weights. `measure` takes blocks; `assemble` joins them.
+    """Rows that share their groups and weights. Give it each block with `add`, then call `finish`.
 
     With `ranks_only`, no parameter rests on the last bits of a summarised column's moments, so they
     are taken while it is in cache to be sorted.
@@ -42,118 +45,110 @@ class Batch:
 
     def __init__(
         self,
+        request: NumbersRequest,
+        *,
         rows: int,
-        wanted: Wanted,
         keys: Mapping[str, pl.Series],
         weights: Array | None,
         widths: Mapping[str, int],
         ranks_only: bool,
     ) -> None:
         # Groups come first, since their moments add up to those of the whole for next to nothing.
-        self.wanted = dict(sorted(wanted.items(), key=lambda item: not item[0].by))
+        self.request = dict(sorted(request.items(), key=lambda item: not item[0].keys))
         self.rows, self.ranks_only = rows, ranks_only
-        self.short = rows <= MOST_POINTS and weights is None
+        self.is_short = rows <= MOST_POINTS and weights is None
         self.groups = {
-            by: Groups.of([keys[name] for name in by], rows) for by in {view.by for view in wanted}
+            names: Groups.of([keys[name] for name in names], rows)
+            for names in {view.keys for view in request}
         }
         self.weights = {
-            by: None if weights is None else groups.arrange(weights) for by, groups in self.groups.items()
-        }
-        self.added_up = {
-            view
-            for view, columns in wanted.items()
-            if not view.by
-            and set(columns) <= {name for of in wanted if of.by and of.whole == view for name in wanted[of]}
+            names: None if weights is None else groups.arrange(weights)
+            for names, groups in self.groups.items()
         }
         self.budgets = {}
-        for view, columns in wanted.items():
-            features = sum(widths.get(name, 1) for name in columns)
-            refuse_too_many(view, self.groups[view.by].count, features)
-            summarised = sum(widths.get(name, 1) for name, summary in columns.items() if summary)
+        for view, columns in request.items():
+            refuse_too_many(view, self.groups[view.keys].count, sum(widths.get(name, 1) for name in columns))
+            summarised = sum(widths.get(name, 1) for name, needs_summary in columns.items() if needs_summary)
             self.budgets[view] = SUMMARY_POINTS // max(summarised, 1)
+        self._blocks: dict[View, list[_BlockStatistics]] = {view: [] for view in request}
 
-    def measure(self, names: Sequence[str], block: pl.DataFrame) -> list[tuple[View, Found]]:
+    def add(self, names: Sequence[str], block: pl.DataFrame) -> None:
         """Measure a block, whose columns are `names` in order, in every view that wants them."""
-        measured = []
         for features, frame in _as_features(names, block):
-            known: dict[tuple[View, int], Array] = {}
-            for view, columns in self.wanted.items():
-                chosen = [i for i, feature in enumerate(features) if feature.column in columns]
+            by_group: dict[tuple[View, Feature], Array] = {}
+            for view, columns in self.request.items():
+                chosen = [at for at, feature in enumerate(features) if feature.column in columns]
                 if chosen:
-                    measured.append((view, self._measure(view, features, frame, chosen, known)))
-        return measured
+                    some = frame if len(chosen) == frame.width else frame[:, chosen]
+                    found = self._measure(view, [features[at] for at in chosen], some, by_group)
+                    self._blocks[view].append(found)
+                    for at, feature in enumerate(found.features if view.keys else ()):
+                        by_group[view.whole, feature] = found.moments[:, at]
 
-    def assemble(self, measured: Sequence[tuple[View, Found]]) -> Statistics:
-        statistics = {}
-        for view in self.wanted:
-            offsets, weights = self.groups[view.by].offsets, self.weights[view.by]
-            rows = np.diff(offsets) if weights is None else np.add.reduceat(weights, offsets[:-1])
-            parts = [found for of, found in measured if of == view] or [
-                Found([], moments.empty(0, len(rows)))
-            ]
-            statistics[view] = Table(
-                self.groups[view.by].keys,
-                rows.astype(np.float64),
-                [feature for part in parts for feature in part.features],
-                np.hstack([part.moments for part in parts]) if parts[1:] else parts[0].moments,
-                {feature: summary for part in parts for feature, summary in part.summaries.items()},
+    def finish(self) -> dict[View, Numbers]:
+        numbers = {}
+        for view, blocks in self._blocks.items():
+            groups, weights = self.groups[view.keys], self.weights[view.keys]
+            rows = (
+                np.diff(groups.offsets) if weights is None else np.add.reduceat(weights, groups.offsets[:-1])
             )
-        return statistics
+            parts = [
+                Numbers(groups.keys, rows.astype(np.float64), block.features, block.moments, block.summaries)
+                for block in blocks or [_BlockStatistics([], moments.empty(0, len(rows)))]
+            ]
+            numbers[view] = Numbers.side_by_side(parts)
+        return numbers
 
     def _measure(
         self,
         view: View,
         features: list[Feature],
         frame: pl.DataFrame,
-        chosen: list[int],
-        known: dict[tuple[View, int], Array],
-    ) -> Found:
-        groups, weights = self.groups[view.by], self.weights[view.by]
-        summarised = self.wanted[view]
-        found = Found([features[i] for i in chosen], moments.empty(len(chosen), groups.count))
-        done = np.zeros(len(chosen), bool)
-        if view in self.added_up:
-            by_group = [known[view, i] for i in chosen]
-            found.moments[:, :, 0] = np.hstack([moments.combine(m[:, :, None]) for m in by_group])
-            done[:] = True
-        elif (
-            view == View()
-            and weights is None
-            and (self.short or not (self.ranks_only and all(summarised.values())))
-        ):
-            some = frame if len(chosen) == frame.width else frame[:, chosen]
-            found.moments[:, :, 0], done = moments.of_frame(some)
+        by_group: Mapping[tuple[View, Feature], Array],
+    ) -> _BlockStatistics:
+        needs_summary, budget = self.request[view], self.budgets[view]
+        found = _BlockStatistics(features, moments.empty(len(features), self.groups[view.keys].count))
+        has_moments = np.zeros(len(features), bool)
+        with_summary = self.ranks_only and not self.is_short and all(needs_summary.values())
+        if all((view, feature) in by_group for feature in features):
+            added = [moments.combine(by_group[view, feature][:, :, None]) for feature in features]
+            found.moments[:, :, 0], has_moments[:] = np.hstack(added), True
+        elif view == RAW and self.weights[()] is None and not with_summary:
+            found.moments[:, :, 0], has_moments = moments.of_frame(frame)
 
         def finish(at: int) -> Summary | None:
-            column, budget = self._finite(view, frame.to_series(chosen[at])), self.budgets[view]
-            wanted = summarised[found.features[at].column]
-            if wanted and self.ranks_only and not done[at]:
+            column = self._finite(view, frame.to_series(at))
+            is_summarised = needs_summary[features[at].column]
+            if is_summarised and self.ranks_only and not has_moments[at]:
                 summary, found.moments[:, at] = summarise_with_moments(column, budget)
                 return summary
-            if not done[at]:
+            if not has_moments[at]:
                 found.moments[:, at] = moments.of_groups(column)
-            return summarise(column, budget) if wanted else None
+            return summarise(column, budget) if is_summarised else None
 
-        rest = [at for at, f in enumerate(found.features) if summarised[f.column] or not done[at]]
-        if self.short and view == View() and self.rows <= self.budgets[view]:
-            together, rest = [at for at in rest if done[at]], [at for at in rest if not done[at]]
-            exact = _exact_summaries([frame.to_series(chosen[at]) for at in together], self.rows)
-            found.summaries.update(zip((found.features[at] for at in together), exact, strict=True))
+        rest = [
+            at for at, feature in enumerate(features) if needs_summary[feature.column] or not has_moments[at]
+        ]
+        if self.is_short and view == RAW and self.rows <= budget:
+            together, rest = (
+                [at for at in rest if has_moments[at]],
+                [at for at in rest if not has_moments[at]],
+            )
+            exact = _exact_summaries([frame.to_series(at) for at in together], self.rows)
+            found.summaries.update(zip((features[at] for at in together), exact, strict=True))
         for at, summary in zip(rest, parallel_map(finish, rest, self.rows >= _WORTH_THREADS), strict=True):
             if summary is not None:
-                found.summaries[found.features[at]] = summary
-        if view.by:
-            known.update({(view.whole, i): found.moments[:, at] for at, i in enumerate(chosen)})
+                found.summaries[features[at]] = summary
         return found
 
     def _finite(self, view: View, series: pl.Series) -> Finite:
-        groups, weights = self.groups[view.by], self.weights[view.by]
-        unplaced = not view.by and weights is None
-        x = values.numbers(series.drop_nulls() if unplaced and series.has_nulls() else series)
+        groups, weights = self.groups[view.keys], self.weights[view.keys]
+        any_order = not view.keys and weights is None
+        x = floats.numbers(series.drop_nulls() if any_order and series.has_nulls() else series)
         for function in view.through:
             x = getattr(np, function)(x, dtype=np.float64)
         return moments.finite(
-            groups.arrange(x), np.array([0, len(x)]) if unplaced else groups.offsets, weights
+            groups.arrange(x), np.array([0, len(x)]) if any_order else groups.offsets, weights
         )
 
 
@@ -161,27 +156,27 @@ def _exact_summaries(columns: list[pl.Series], rows: int) -> Iterator[Summary]:
     """Short columns are summarised many at a time, as if they were the groups of a long one."""
 
     def together(some: list[pl.Series]) -> list[Summary]:
-        x = np.concatenate([values.numbers(column) for column in some], dtype=np.float64)
-        return summarise(moments.finite(x, np.arange(len(some) + 1) * rows, None), len(x)).split()
+        x = np.concatenate([floats.numbers(column) for column in some], dtype=np.float64)
+        summary = summarise(moments.finite(x, np.arange(len(some) + 1) * rows, None), len(x))
+        return [summary.slice(at, at + 1) for at in range(len(some))]
 
     step = max(1, _SHORT_VALUES_AT_ONCE // rows)
-    return chain.from_iterable(
-        parallel_map(together, [columns[at : at + step] for at in range(0, len(columns), step)])
-    )
+    runs = [columns[at : at + step] for at in range(0, len(columns), step)]
+    return chain.from_iterable(parallel_map(together, runs))
 
 
 def _as_features(names: Sequence[str], block: pl.DataFrame) -> Iterator[tuple[list[Feature], pl.DataFrame]]:
     """The block as frames of plain numbers, with each vector spread over its dimensions."""
     scalars = []
     for position, dtype in enumerate(block.dtypes):
-        if values.is_native(dtype):
+        if floats.is_native(dtype):
             scalars.append(position)
             continue
         column = block.to_series(position)
-        if values.is_vector(dtype):
+        if floats.is_vector(dtype):
             yield from _dimensions(names[position], column)
         elif dtype != pl.Null:
-            converted = pl.Series(column.name, values.numbers(column), nan_to_null=True)
+            converted = pl.Series(column.name, floats.numbers(column), nan_to_null=True)
             block = block.clone().replace_column(position, converted)
             scalars.append(position)
     if scalars:
@@ -190,9 +185,9 @@ def _as_features(names: Sequence[str], block: pl.DataFrame) -> Iterator[tuple[li
 
 
 def _dimensions(name: str, column: pl.Series) -> Iterator[tuple[list[Feature], pl.DataFrame]]:
-    flat, width = values.elements(column, name)
-    matrix = values.numbers(flat).reshape(len(column), width)
+    flat, width = floats.elements(column, name)
+    matrix = floats.numbers(flat).reshape(len(column), width)
     step = max(16, _DIMENSION_VALUES_AT_ONCE // len(column))
     for start in range(0, width, step):
-        features = [Feature(name, i) for i in range(start, min(start + step, width))]
-        yield features, values.columns_of(matrix[:, start : start + step])
+        features = [Feature(name, at) for at in range(start, min(start + step, width))]
+        yield features, floats.columns_of(matrix[:, start : start + step])

@@ -5,22 +5,17 @@ sum of squares, which would overflow at 1e154. `residual` is what rounding took 
 it, merging the parts of a column such as 1e9 ± 1 would cost the standard deviation seven digits.
 """
 
-import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from scalers.stats.ragged import Array
-from scalers.stats.values import LONG_ROW, widened
-from scalers.threads import parallel_map
+from scalers.ragged import Array
 
-FIELDS = ("count", "infinite", "min", "max", "mean", "residual", "std")
-COUNT, INFINITE, MIN, MAX, MEAN, RESIDUAL, STD = range(len(FIELDS))
+FIELDS = ("count", "infinite", "negative_infinite", "min", "max", "mean", "residual", "std")
+COUNT, INFINITE, NEGATIVE_INFINITE, MIN, MAX, MEAN, RESIDUAL, STD = range(len(FIELDS))
 
-_LONG_COLUMN = 1 << 17
-_SAMPLED = 1 << 12
 _SAFE_TO_SQUARE = (1e-140, 1e140)
 _SAFE_MEAN_TO_STD = 1e3
 _SAFE_SHIFT_TO_STD = 16
@@ -29,6 +24,7 @@ _SAFE_SHIFT_TO_STD = 16
 class Finite(NamedTuple):
     """A column's finite values, group after group, with their weights.
 
+    `infinite` counts each group's infinite values, and then those of them that are negative.
     A sorted copy is in order within each group, and `of_groups` may overwrite it.
     """
 
@@ -47,19 +43,15 @@ def empty(*shape: int) -> Array:
 
 
 def of_frame(frame: pl.DataFrame) -> tuple[Array, Array]:
-    """The moments of each column by Polars, and which of them can be trusted.
+    """The moments of each column, from one lazy Polars query, and which of them can be trusted.
 
     The others hold NaN or inf, or values too large, small or close together: see `of_groups`.
-    A column in one chunk gives the same bits on any number of threads, by either way below.
+    A column in one chunk, on the in-memory engine, gives the same bits on any number of threads.
     """
-    row: Any
-    if frame.height >= _LONG_COLUMN:  # one at a time, so that each is copied and measured in cache
-        row = list(parallel_map(_of_long_column, frame.get_columns()))
-    else:
-        frame = frame.rechunk()
-        frame.columns = [str(position) for position in range(frame.width)]
-        query = frame.lazy().select(_aggregations(tuple(dtype == pl.Float32 for dtype in frame.dtypes)))
-        row = query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none()).row(0)
+    frame = frame.clone()
+    frame.columns = [str(position) for position in range(frame.width)]
+    query = frame.rechunk().lazy().select(_aggregations(tuple(dtype == pl.Float32 for dtype in frame.dtypes)))
+    row = query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none()).row(0)
     moments = empty(frame.width)
     moments[COUNT] = frame.height - np.array(frame.null_count().row(0))
     moments[[MIN, MAX, MEAN, STD]] = np.array(row, np.float64).reshape(-1, 4).T
@@ -69,63 +61,15 @@ def of_frame(frame: pl.DataFrame) -> tuple[Array, Array]:
     return moments, trusted & ~narrow & ~_extreme(moments[MIN], moments[MAX])
 
 
-def _of_long_column(column: pl.Series) -> list[Any]:
-    # In pandas a missing value is NaN. A sample finds most such columns before any work is lost on them.
-    if column.dtype.is_float() and math.isnan(column.head(_SAMPLED).sum()):
-        return [None] * 4
-    return _aggregated(column.rechunk(), column.dtype == pl.Float32)
-
-
 @lru_cache(maxsize=16)
-def _aggregations(narrow: tuple[bool, ...]) -> list[pl.Expr]:
+def _aggregations(is_float32: tuple[bool, ...]) -> list[pl.Expr]:
     """Column after column, so that each is still in cache for its later aggregations."""
-    listed = [
-        each for at, is_float32 in enumerate(narrow) for each in _aggregated(pl.col(str(at)), is_float32)
-    ]
+    listed = []
+    for position, is_narrow in enumerate(is_float32):
+        column = pl.col(str(position))
+        wide = column.cast(pl.Float64) if is_narrow else column
+        listed += [column.min(), column.max(), wide.mean(), wide.std(ddof=0)]
     return [aggregation.alias(str(at)) for at, aggregation in enumerate(listed)]
-
-
-def _aggregated(column: pl.Series | pl.Expr, is_float32: bool) -> list[Any]:
-    wide = column.cast(pl.Float64) if is_float32 else column
-    return [column.min(), column.max(), wide.mean(), wide.std(ddof=0)]
-
-
-@np.errstate(all="ignore")
-def of_matrix(matrix: Array) -> Array | None:
-    """The moments of each column of a row-major matrix, with no transposing. None if it needs care.
-
-    Several rows are laid side by side, since NumPy is slow along short ones.
-    """
-    np.setbufsize(LONG_ROW // 2)  # until `errstate` ends; NumPy copies shorter rows to its buffer first
-    rows, width = matrix.shape
-    sample = matrix[:: max(1, rows // 64)].astype(np.float64)
-    pivot = np.nansum(sample, axis=0) / np.count_nonzero(sample == sample, axis=0)
-    blocks, parts, has_nan = list(widened(matrix)), [], False
-    pivots, scratch = np.tile(pivot, blocks[0].shape[1] // width), np.empty(blocks[0].size)
-    for block in blocks:
-        deviation = np.subtract(block, pivots[: block.shape[1]], scratch[: block.size].reshape(block.shape))
-        present = np.full(block.shape[1], len(block))
-        if has_nan := has_nan or np.isnan(total := deviation.sum(axis=0)).any():
-            deviation.ravel()[absent := np.flatnonzero(np.isnan(block))] = 0
-            total = deviation.sum(axis=0)
-            present -= np.bincount(absent % len(present), None, len(present))
-        found = (
-            np.fmin.reduce(block),
-            np.fmax.reduce(block),
-            present,
-            total,
-            np.einsum("ij,ij->j", deviation, deviation),
-        )
-        parts.append(np.array(found).reshape(len(found), -1, width))
-    lows, highs, counts, first, second = np.concatenate(parts, axis=1).transpose(0, 2, 1).copy()
-    moments = empty(width)
-    moments[COUNT] = count = counts.sum(axis=1)
-    moments[MIN], moments[MAX] = np.fmin.reduce(lows, axis=1), np.fmax.reduce(highs, axis=1)
-    shift = first.sum(axis=1) / count
-    moments[MEAN:] = *_add_exactly(pivot, shift), np.sqrt(np.abs(second.sum(axis=1) / count - shift**2))
-    near = (np.abs(shift) <= _SAFE_SHIFT_TO_STD * moments[STD]) | (moments[MIN] == moments[MAX])
-    usable = np.isfinite(moments).all() and near.all() and not _extreme(moments[MIN], moments[MAX]).any()
-    return _settle(moments) if usable else None
 
 
 def finite(values: Array, offsets: Array, weights: Array | None) -> Finite:
@@ -134,7 +78,10 @@ def finite(values: Array, offsets: Array, weights: Array | None) -> Finite:
         return Finite(values, offsets, weights, 0.0)
     infinite = np.flatnonzero(np.isinf(values))
     group = offsets.searchsorted(infinite, "right") - 1
-    counted = np.bincount(group, None if weights is None else weights[infinite], len(offsets) - 1)
+    weight = np.ones(len(infinite)) if weights is None else weights[infinite]
+    counted = np.array(
+        [np.bincount(group, each, len(offsets) - 1) for each in (weight, weight * (values[infinite] < 0))]
+    )
     kept = np.flatnonzero(keep)
     weights = None if weights is None else weights.take(kept)
     return Finite(values.take(kept, mode="wrap"), kept.searchsorted(offsets), weights, counted)
@@ -147,7 +94,7 @@ def of_groups(column: Finite) -> Array:
     """
     sizes = np.diff(column.offsets)
     moments = empty(len(sizes))
-    moments[INFINITE] = column.infinite
+    moments[INFINITE:MIN] = column.infinite
     x, weights = column.values, column.weights
     if not len(x):
         return moments
@@ -176,8 +123,10 @@ def of_groups(column: Finite) -> Array:
     # Any value of a group lies near enough to its mean, unless it is an outlier. A median always does.
     pivot = x[starts + sizes // 2 if column.is_sorted_copy else starts].astype(np.float64)
     shift, variance = around(pivot)
-    if not column.is_sorted_copy and (shift**2 > _SAFE_SHIFT_TO_STD**2 * variance).any():
-        shift, variance = around(pivot := pivot + shift)
+    is_far = shift**2 > _SAFE_SHIFT_TO_STD**2 * variance
+    if not column.is_sorted_copy and is_far.any():
+        pivot = np.where(is_far, pivot + shift, pivot)  # so that one group never changes another's bits
+        shift, variance = around(pivot)
     found = np.array([*_add_exactly(pivot, shift), np.sqrt(np.maximum(variance, 0))])
     moments[COUNT, filled], moments[MIN, filled], moments[MAX, filled] = count, low, high
     moments[MEAN:, filled] = found if unit is None else found * unit
@@ -188,7 +137,7 @@ def of_groups(column: Finite) -> Array:
 def combine(parts: Array) -> Array:
     """Merge along the axis after the fields: Chan's formula, for any number of parts."""
     merged = np.empty((len(FIELDS), *parts.shape[2:]))
-    merged[[COUNT, INFINITE]] = parts[[COUNT, INFINITE]].sum(axis=1)
+    merged[:MIN] = parts[:MIN].sum(axis=1)
     merged[MIN], merged[MAX] = parts[MIN].min(axis=0), parts[MAX].max(axis=0)
     share = parts[COUNT] / np.where(merged[COUNT] > 0, merged[COUNT], 1)
     anchor = np.take_along_axis(parts[MEAN], share.argmax(axis=0)[None], axis=0)[0]
@@ -221,3 +170,9 @@ def _settle(moments: Array) -> Array:
     moments[MEAN, constant] = moments[MIN, constant]
     moments[RESIDUAL, constant] = moments[STD, constant] = 0
     return moments
+
+
+def missing(rows: Array, moments: Array) -> Array:
+    """The rows that are null or NaN. What fractional weights leave by rounding is none."""
+    rest = rows - moments[COUNT] - moments[INFINITE]
+    return np.where(rest > rows * 1e-12, rest, 0)

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from scalers.stats import ragged
+from scalers import ragged
+from scalers.ragged import Array
 from scalers.stats.moments import Finite, of_groups
-from scalers.stats.ragged import Array
 from scalers.stats.summary import EXACT_IN_FLOAT32, FEWEST_POINTS, MOST_POINTS, Summary, kept_ranks
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from scalers import ragged
 from scalers.errors import LimitError
-from scalers.stats import ragged
-from scalers.stats.ragged import Array
+from scalers.ragged import Array
 
 MOST_POINTS = 20_000
 FEWEST_POINTS = 200
@@ -65,12 +65,11 @@ class Summary:
         offsets, at = ragged.pick(self.offsets, groups)
         return Summary(offsets, self.values[at], self.below[at], self.upto[at])
 
-    def split(self) -> list["Summary"]:
-        """Each group alone."""
-        return [
-            Summary(np.array([0, b - a]), self.values[a:b], self.below[a:b], self.upto[a:b])
-            for a, b in pairwise(self.offsets.tolist())
-        ]
+    def slice(self, start: int, stop: int) -> "Summary":
+        """Some consecutive groups."""
+        first, end = self.offsets[start], self.offsets[stop]
+        offsets = self.offsets[start : stop + 1] - first
+        return Summary(offsets, self.values[first:end], self.below[first:end], self.upto[first:end])
 
     def place(self, positions: Array, groups: int) -> "Summary":
         """The same groups at `positions` among a larger number, the rest empty."""
@@ -95,6 +94,29 @@ class Summary:
         low, high = self.values[at], self.values[after]
         step = high - low
         return np.asarray(np.where(part < 0.5, low + step * part, high - step * (1 - part)))
+
+    def averaged_percentiles(self, percent: Array, group: Array) -> Array:
+        """Percentiles by NumPy's method `averaged_inverted_cdf`: a value, or the middle of two."""
+        first, last = self.offsets[group], self.offsets[group + 1] - 1
+        upto = self.upto.astype(np.float64)
+        rank = upto[last] * (percent / 100)
+        passed = ragged.search(upto, self.offsets, group, rank)
+        after = np.minimum(passed + 1, last)
+        is_between = (passed >= first) & (upto[passed] == rank)
+        low, high = self.values[np.where(is_between, passed, after)], self.values[after]
+        is_in_gap = self.below[after] > rank
+        return np.where(is_in_gap, self.percentiles(percent, group), high - (high - low) / 2)
+
+    def mapped(self, values: Array) -> "Summary | None":
+        """The summary with other values in the place of its own; None unless they keep their order."""
+        opens = np.zeros(len(values) + 1, bool)
+        opens[self.offsets] = True
+        if not np.isfinite(values).all() or ((values[1:] < values[:-1]) & ~opens[1:-1]).any():
+            return None
+        opens[1:-1] |= values[1:] > values[:-1]
+        edges = np.flatnonzero(opens)
+        first, last = edges[:-1], edges[1:] - 1
+        return Summary(edges.searchsorted(self.offsets), values[first], self.below[first], self.upto[last])
 
     def counts(self, x: Array, group: Array | int = 0, at: Array | None = None) -> tuple[Array, Array]:
         """How many rows lie below `x` and up to it. `at` has the last point that is not above it."""
@@ -187,7 +209,7 @@ class Summary:
         """
         sizes, offsets = self.sizes, self.offsets
         most = _fair_share(sizes, budget)
-        kept: Array | slice = slice(None)
+        kept: Any = np.s_[:]
         if len(over := np.flatnonzero(sizes > most)):
             last = offsets[over + 1] - 1
             keep = np.repeat(sizes <= most, sizes)

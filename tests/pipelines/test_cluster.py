@@ -1,25 +1,26 @@
 import os
-import pickle
+import subprocess
 import threading
 from collections import Counter
 from pathlib import Path
 
 import dask.dataframe as dd
 import distributed
+import duckdb
 import pandas as pd
 import pytest
 import trustme
 
 import scalers
-from scalers.execution import pickling, worker
+from scalers.execution import worker
 from scalers.execution.choose import open_runner
 from scalers.execution.options import ClusterOptions
 from scalers.execution.stage import Stage
-from scalers.pipelines.fit import measure, plan
-from scalers.pipelines.fit.scan import scan
-from tests.support import servers
+from scalers.pipelines.fit import from_files, slices
+from scalers.pipelines.fit.read_batches import read_slice
+from tests.support import examples, servers
 from tests.support.cli import scalers as command
-from tests.support.files import read_all, scale, write_days
+from tests.support.files import read_all, scale, write, write_days, write_parts
 from tests.support.servers import dask_cluster
 
 NO_DASHBOARD = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
@@ -104,35 +105,34 @@ def test_large_results_are_merged_in_one_shard_for_each_thread(cluster):
         assert runner.run(stage) == dict.fromkeys(range(10), 5)
 
 
-OWN_STEP = """
-import scalers
+def test_a_users_step_fits_on_workers_and_serves_where_its_class_is_unknown(cluster):
+    class Local(scalers.Step, tag="local-pareto"):
+        def parameters(self, stats):
+            return {"center": stats.mean, "scale": stats.std**0.5}
 
-def double(value):
-    return 2 * value
+        def forward(self, x, p):
+            return (x - p.center) / p.scale
 
-class Own(scalers.Standard, tag="own", frozen=True, kw_only=True):
-    factor: int = 1
-    offset: int = 2
-
-    def __post_init__(self):
-        super().__post_init__()
-
-    @property
-    def answer(self):
-        return f"{self.__struct_config__.tag} {self.columns[0]} {double(self.factor) + self.offset};"
-"""
+    write("own/a.parquet", {"x": [2]})
+    write("own/b.parquet", {"x": [10]})
+    fitted = scalers.fit("own", Local(), scheduler=cluster.address, output="own.parquet")
+    scalers.transform("own", "on_cluster", fitted, scheduler=cluster.address)
+    subprocess.run([*servers.SCALERS, "transform", "own", "-a", "own.parquet", "-o", "elsewhere"], check=True)
+    assert read_all("on_cluster")["x"].to_pylist() == read_all("elsewhere")["x"].to_pylist() == [-2, 2]
+    export = [*servers.SCALERS, "export", "own.parquet", "--dialect", "duckdb"]
+    data = read_all("own")  # noqa: F841, since DuckDB finds it by name
+    assert duckdb.sql(subprocess.check_output(export, text=True)).fetchall() == [(-2,), (2,)]
 
 
-def test_a_users_step_reaches_workers_that_lack_its_file(cluster, monkeypatch):
-    Path("only_here.py").write_text(OWN_STEP)
-    monkeypatch.syspath_prepend(Path.cwd())
-    from only_here import Own
-
-    step = Own(["x"], factor=20)
-    stage = Stage("asking", lambda own, item, token: own.answer, step, [1, 2], "".join)
-    with open_runner(ClusterOptions(scheduler=cluster.address), [], None) as runner:
-        assert runner.run(stage) == "own x 42;own x 42;"
-    assert pickle.loads(pickling.dumps(step)) == step
+def test_counts_merged_in_shards_on_a_cluster_are_those_of_one_machine(cluster, monkeypatch):
+    monkeypatch.setattr(slices, "FIT_FILES", 2)
+    write_parts("orders", examples.orders().to_arrow(), 9)
+    steps = [scalers.Ordinal(["colour", "b"], min_frequency=20), scalers.Standard(["a"])]
+    steps.append(scalers.TargetMean(["colour"], target="late", fold_by="id", suffix="_late"))
+    assert (
+        scalers.fit("orders", steps, scheduler=cluster.address).artifact_id
+        == scalers.fit("orders", steps).artifact_id
+    )
 
 
 def test_a_job_leaves_nothing_on_a_shared_cluster(cluster):
@@ -190,7 +190,7 @@ def test_jobs_that_are_tasks_on_every_thread_of_their_cluster_finish(cluster):
 
 
 def test_a_few_tasks_are_spread_over_the_workers(cluster, monkeypatch):
-    monkeypatch.setattr(plan, "FIT_FILES", 2)
+    monkeypatch.setattr(slices, "FIT_FILES", 2)
     with distributed.Client(cluster.address, set_as_default=False) as client:
         client.wait_for_workers(2, timeout=60)
         with distributed.get_task_stream(client) as stream:
@@ -213,9 +213,9 @@ def test_a_task_that_fails_once_is_retried(cluster, monkeypatch):
         if not mark.exists():
             mark.touch()
             raise OSError("a passing fault")
-        return scan(*arguments)
+        return read_slice(*arguments)
 
-    monkeypatch.setattr(measure, "scan", flaky)
+    monkeypatch.setattr(from_files, "read_slice", flaky)
     assert scalers.fit("in", scheduler=cluster.address).result.rows == 60
     assert mark.exists()
 
@@ -248,7 +248,7 @@ def test_waiting_ends(cluster):
 
 @pytest.mark.parametrize("victim", ["scheduler", "worker"])
 def test_losing_the_scheduler_or_every_worker_is_an_error_not_a_hang(victim, monkeypatch):
-    monkeypatch.setattr(measure, "scan", lambda *_: __import__("time").sleep(60))
+    monkeypatch.setattr(from_files, "read_slice", lambda *_: __import__("time").sleep(60))
     with dask_cluster(".", 1) as own:
         with distributed.Client(own.address, set_as_default=False) as client:
             client.wait_for_workers(1, timeout=60)

@@ -8,20 +8,22 @@ import pytest
 from dask.callbacks import Callback
 
 import scalers
-from scalers.methods import METHODS
-from scalers.pipelines.fit import gather, measure, plan, scan
+from scalers.pipelines.fit import aggregate, from_files, read_batches, slices
 from tests.support import examples
 from tests.support.files import write, write_days, write_parts
 from tests.support.servers import SCALERS
 
-ALL_NINE = [method(examples.COLUMNS, suffix=f"_{name}") for name, method in METHODS.items()]
+SCALERS_OF_NUMBERS = [
+    examples.changed(examples.step(name), suffix=f"_{name}")
+    for name in ("standard", "minmax", "mean", "unit", "maxabs", "robust", "quantile", "power", "winsorize")
+]
 
 
 def test_all_nine_methods_read_no_more_than_one_in_one_graph():
     write_parts("in", examples.sales().to_arrow(), 3)
     graphs = []
     with Callback(start=graphs.append):
-        nine = scalers.fit("in", ALL_NINE)
+        nine = scalers.fit("in", SCALERS_OF_NUMBERS)
     assert (nine.result.bytes_read, len(graphs)) == (
         scalers.fit("in", scalers.Standard(examples.COLUMNS)).result.bytes_read,
         1,
@@ -35,12 +37,12 @@ def test_how_the_work_is_cut_up_does_not_matter(monkeypatch, checksums):
     sales = examples.sales(3000)
     write("in/large.parquet", sales[:2500], row_group_size=100, write_page_checksum=checksums)
     write_parts("in", sales[2500:].to_arrow(), 20)
-    steps = [*ALL_NINE, examples.step("robust", grouped=True)]
+    steps = [*SCALERS_OF_NUMBERS, examples.step("robust", grouped=True)]
     expected = scalers.fit(sales.filter(sales["id"] % 3 > 0), steps).transform(sales)
-    monkeypatch.setattr(plan, "FIT_BYTES", 2500)
-    monkeypatch.setattr(measure, "_SORTED_BYTES_PER_COLUMN", 1)
-    monkeypatch.setattr(scan, "SORTED_ROWS", 250)
-    monkeypatch.setattr(gather, "_BLOCK_VALUES", 300)
+    monkeypatch.setattr(slices, "FIT_BYTES", 2500)
+    monkeypatch.setattr(from_files, "_SORTED_BYTES_PER_COLUMN", 1)
+    monkeypatch.setattr(read_batches, "SORTED_ROWS", 250)
+    monkeypatch.setattr(aggregate, "_BLOCK_VALUES", 300)
     tasks = []
     fitted = scalers.fit("in", steps, where="id % 3 > 0", progress=lambda *state: tasks.append(state))
     assert tasks[-1][1] == tasks[-1][2] > 8
@@ -52,19 +54,19 @@ def test_how_the_work_is_cut_up_does_not_matter(monkeypatch, checksums):
 def test_stripes_of_columns_change_no_bit(monkeypatch, stripes, batch_rows):
     sales = examples.sales(3000).with_columns(weight=pl.col("id") % 4 + 1, pair=pl.concat_list("id", "id"))
     write("in/a.parquet", sales, row_group_size=100)
-    steps = [*ALL_NINE, examples.step("robust", grouped=True), scalers.MinMax(["pair"])]
-    monkeypatch.setattr(scan, "SORTED_ROWS", batch_rows)
+    steps = [*SCALERS_OF_NUMBERS, examples.step("robust", grouped=True), scalers.MinMax(["pair"])]
+    monkeypatch.setattr(read_batches, "SORTED_ROWS", batch_rows)
     for options in ({}, {"where": "id % 3 > 0", "weight": "weight"}):
         found = []
         for count in (1, stripes):
-            monkeypatch.setattr(plan, "count_stripes", lambda *_, count=count: count)
+            monkeypatch.setattr(slices, "count_column_slices", lambda *_, count=count: count)
             result = scalers.fit("in", steps, output="a.parquet", overwrite=True, **options).result
             found.append((result.to_dict() | {"seconds": 0}, pl.read_parquet("a.parquet").rows()))
         assert found[0] == found[1]
 
 
 def test_quantiles_of_groups_are_read_in_fewer_and_larger_tasks(monkeypatch):
-    monkeypatch.setattr(plan, "FIT_FILES", 2)
+    monkeypatch.setattr(slices, "FIT_FILES", 2)
     write_parts("in", {"k": np.arange(120) % 2, "x": np.arange(120)}, 12)
     tasks = []
     for by in ([], ["k"]):
@@ -101,9 +103,9 @@ def test_the_id_is_the_same_on_any_number_of_threads_or_workers():
 def test_a_misspelt_name_is_found_before_a_long_pass(monkeypatch):
     write("in/a.parquet", {"price": [1, 2], "old": [1, 2]})
     write("in/b.parquet", {"price": [1, 2]})
-    monkeypatch.setattr(measure, "_WORTH_CHECKING_FIRST", 0)
+    monkeypatch.setattr(from_files, "_WORTH_CHECKING_FIRST", 0)
     assert scalers.fit("in", scalers.Standard(["old"])).columns == ["old"]
-    monkeypatch.setattr(measure, "scan", None)
+    monkeypatch.setattr(from_files, "read_slice", None)
     with pytest.raises(scalers.DataError, match="did you mean 'price'"):
         scalers.fit("in", scalers.Standard(["pirce"]))
 

@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 
 import scalers
-from scalers.pipelines.fit import partitioned
+from scalers.pipelines.fit import from_dask
 
 
 @pytest.mark.parametrize("held", [0, 250, 10**6])
 def test_quantiles_are_exact_however_many_partitions_are_measured_together(monkeypatch, held):
-    monkeypatch.setattr(partitioned, "_HELD_VALUES", held)
+    monkeypatch.setattr(from_dask, "_HELD_VALUES", held)
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"k": random.integers(0, 3, 500), "x": random.normal(size=500)})
     fitted = scalers.fit(dd.from_pandas(frame, 11), scalers.Robust(["x"], by=["k"]))

@@ -2,6 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from scalers.key_table import KeyTable
+from scalers.keys import key_frame
 from scalers.stats import groups
 
 KINDS = {
@@ -35,9 +37,9 @@ def test_each_row_of_a_large_batch_is_in_the_group_of_its_key(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_many_rows_are_located_among_known_keys_or_found_unseen(kind):
-    known = groups.key_frame(KINDS[kind](skewed(0).unique(maintain_order=True)))
+    known = key_frame(KINDS[kind](skewed(0).unique(maintain_order=True)))
     places = {row: at for at, row in enumerate(known.rows())}
     columns = KINDS[kind](skewed(1))
     expected = [places.get(row, -1) for row in rows_of(columns)]
     assert -1 in expected
-    assert groups.locate(groups.key_frame(columns), known).tolist() == expected
+    assert KeyTable(known.get_columns()).find(columns).tolist() == expected

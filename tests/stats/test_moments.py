@@ -31,7 +31,7 @@ def test_any_order_and_grouping_gives_the_exact_moments(parts, random):
         random.shuffle(pending)
         take = random.randint(2, len(pending))
         pending = [merged(pending[:take]), *pending[take:]]
-    count, infinite, low, high, mean, _, std = pending[0][:, 0]
+    count, infinite, _, low, high, mean, _, std = pending[0][:, 0]
 
     values = [value for part in parts for value in part]
     finite = [Fraction(value) for value in values if np.isfinite(value)]

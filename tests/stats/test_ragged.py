@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scalers.stats import ragged
+from scalers import ragged
 
 
 @pytest.mark.parametrize("search", [ragged.search, ragged.bisect])

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalers.stats import moments, table
+from scalers.stats import moments, numbers, statistics
 from scalers.stats.summarise import summarise, summarise_with_moments
 from scalers.stats.summary import Summary
 
-BUDGET = table.SUMMARY_POINTS
+BUDGET = numbers.SUMMARY_POINTS
 SHAPES = {
     "heavy-tailed": lambda random, n: random.standard_cauchy(n),
     "sorted": lambda random, n: np.sort(random.lognormal(0, 2, n)),
@@ -33,12 +33,12 @@ def rank_error(values, estimates, shares):
 
 
 @pytest.mark.parametrize(
-    ("shape", "fan_in"), [*((shape, table.fan_in([table.RAW])) for shape in SHAPES), ("prices", 2)]
+    ("shape", "fan_in"), [*((shape, statistics.fan_in(is_grouped=False)) for shape in SHAPES), ("prices", 2)]
 )
 def test_rank_error_over_500_parts(shape, fan_in):
     values = SHAPES[shape](np.random.default_rng(0), 12_000_000)
     parts = (summary_of([part]) for part in np.split(values, 500))
-    summary = table.fold(parts, lambda some: Summary.merge(some, BUDGET), fan_in)
+    summary = statistics.fold(parts, lambda some: Summary.merge(some, BUDGET), fan_in)
     shares = np.linspace(0, 1, 20_001)
     error = rank_error(values, summary.percentiles(shares * 100, np.zeros(len(shares), int)), shares)
     assert error <= min(1e-4, summary.rank_error())

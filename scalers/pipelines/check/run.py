@@ -3,24 +3,26 @@
 import time
 from typing import Any
 
+from scalers import column_types
 from scalers.dataset.sources import Sources, is_paths, parse_where
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
 from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
-from scalers.fitted import drift
-from scalers.fitted.drift import CheckResult, Side, Thresholds
-from scalers.fitted.frames import PLACE
-from scalers.fitted.notices import Notices
-from scalers.fitted.scaler import FittedScaler, resolve
-from scalers.fitted.step_fit import distinct_features
+from scalers.formula.fitted_step import features_of
+from scalers.frames.frame import PLACE
 from scalers.keywords import checks_keywords
-from scalers.methods.step import Need
-from scalers.pipelines.fit import memory
-from scalers.pipelines.fit.request import Pick, Request
-from scalers.pipelines.fit.survey import Survey
+from scalers.model.scaler import FittedScaler, resolve
+from scalers.notices import Notices
+from scalers.pipelines.fit.check_schemas import DatasetSchema
+from scalers.pipelines.fit.read import read
+from scalers.pipelines.fit.request import StatisticsRequest, StepRequest
+from scalers.reports import drift
+from scalers.reports.drift import CheckResult, Side, Thresholds
 from scalers.stats.moments import INFINITE
-from scalers.stats.table import RAW
+from scalers.stats.numbers import RAW
+from scalers.steps.selection import ColumnSelection
+from scalers.steps.step import NUMBERS
 
 _DEFAULTS = Thresholds()
 
@@ -72,38 +74,39 @@ def check(
         wait_timeout=wait_timeout,
     )
     fitted = resolve(artifact, storage_options)
-    if not (training := fitted.distribution()):
+    if not (statistics := fitted.read_statistics(whole_only=True)):
         raise ConfigError(
             "this scaler was fitted elsewhere, so it has no training statistics to compare with"
         )
-    features = distinct_features(fitted.fits)
+    training = statistics.raw
+    features = [feature for feature in features_of(fitted.fits) if feature in training.positions]
     summarised = {feature.column for feature in training.summaries}
-    picks = [
-        Pick(tuple(name for name in fitted.columns if (name in summarised) == kept), (), (Need(RAW, kept),))
-        for kept in (False, True)
-    ]
-    request = Request(tuple(picks), fitted.training.weight, parse_where(where), lenient=True, ranks_only=True)
+    steps = []
+    for kept in (False, True):
+        names = tuple(dict.fromkeys(each.column for each in features if (each.column in summarised) == kept))
+        steps.append(StepRequest(ColumnSelection(names, (), NUMBERS, replaces=False), ((RAW, kept),)))
+    request = StatisticsRequest(
+        tuple(steps), fitted.training.weight, parse_where(where), lenient=True, ranks_only=True
+    )
 
-    notices, sources = Notices(), None
-    if is_paths(source):
-        from scalers.pipelines.fit.measure import measure  # frames and arrays need no Dask
-
-        sources = Sources.find(source, request.where, storage_options)
-        gathered = measure(sources, request, options, progress)
-    else:
-        gathered = memory.gather_memory(source, request, fitted.columns, options, progress)
-    survey = Survey.of(gathered, sources.name if sources else PLACE)
+    notices = Notices()
+    sources = Sources.find(source, request.where, storage_options) if is_paths(source) else None
+    gathered = read(
+        sources or source, request, options=options, progress=progress, array_names=fitted.columns
+    )
+    survey = DatasetSchema.of(gathered, sources.name if sources else PLACE)
     survey.require_filter(request)
-    if RAW not in gathered.statistics:
+    if not gathered.statistics:
         raise DataError(f"no row to check in {survey.place}")
-    new = gathered.statistics[RAW]
+    new = gathered.statistics.raw
 
     unusable = {}
     for target in (target for fit in fitted.fits for target in fit.targets):
         kinds = survey.types.get(target.column, {})
+        accepts = column_types.is_vector if target.width else column_types.is_number
         if not kinds:
             unusable[target.column] = "column is missing"
-        elif wrong := [kind for kind in kinds if not target.accepts(kind)]:
+        elif wrong := [kind for kind in kinds if kind != column_types.NULL and not accepts(kind)]:
             unusable[target.column] = f"type changed to {wrong[0]}"
         elif gathered.widths.get(target.column, ("", target.width))[1] != target.width:
             unusable[target.column] = "vector length changed"

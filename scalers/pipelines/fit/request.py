@@ -1,101 +1,62 @@
-"""What a pass measures, and what that comes to for rows of one layout."""
+"""What a pass measures, and what that comes to for rows of one layout. It is plain data, so that
+workers need none of the steps' classes.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from scalers.fitted import selection
-from scalers.methods import Step
-from scalers.methods.step import Domain, Need
-from scalers.stats import table
-from scalers.stats.batch import Wanted
-from scalers.stats.table import RAW, View
+from scalers import column_types
+from scalers.errors import DataError
+from scalers.model.slots import count_view
+from scalers.stats.batch import NumbersRequest
+from scalers.stats.cells import Need
+from scalers.stats.counts import CountView
+from scalers.stats.numbers import RAW, View
+from scalers.stats.statistics import fan_in
+from scalers.steps import Step, selection
+from scalers.steps.selection import ColumnSelection
+from scalers.steps.step import Domain
 
 if TYPE_CHECKING:
     from scalers.dataset.where import Where
 
 
-class Pick(NamedTuple):
-    """The part of a step that its statistics depend on."""
+class StepRequest(NamedTuple):
+    """The part of a step that its statistics depend on.
 
-    columns: Sequence[str] | None
-    exclude: Sequence[str]
-    needs: tuple[Need, ...]
-    domain: Domain | None = None
-
-
-class Request(NamedTuple):
-    """What a pass measures. A `lenient` one does without a weight or a number that is not there.
-
-    With `ranks_only` no parameter comes from a mean or a std.
+    Attributes:
+        views: How its columns of numbers are measured, and whether with a summary. It is empty if
+            numbers are only categories to it.
+        groups: The view that has its groups.
+        counts: How its columns are counted, for the column None.
     """
 
-    picks: tuple[Pick, ...]
-    weight: str | None = None
-    where: "Where | None" = None
-    lenient: bool = False
-    ranks_only: bool = False
+    selection: ColumnSelection
+    views: tuple[tuple[View, bool], ...]
+    groups: View = RAW
+    counts: CountView | None = None
+    domain: Domain | None = None
 
     @staticmethod
-    def of(
-        steps: Sequence[Step], distributions: bool, weight: str | None, where: "Where | None"
-    ) -> "Request":
-        picks = (
-            Pick(step.columns, step.exclude, tuple(step.needs(distributions)), step.domain) for step in steps
+    def of(step: Step, distributions: bool) -> "StepRequest":
+        groups, needs = View(tuple(step.by), (), step.as_of), step.needs
+        numeric = sorted(need for need in needs if need.kind != "counts")
+        # Each column as it stands is always measured, for `show` and `check`.
+        views = {RAW: distributions or any(need.kind == "summary" for need in numeric)}
+        for need in numeric:
+            bases = [groups, RAW, *([View(as_of=step.as_of)] if step.borrows_from_whole else [])]
+            for base in bases:
+                views.setdefault(base, False)
+                view = base._replace(through=need.through)
+                views[view] = views.get(view, False) or need.kind == "summary"
+        return StepRequest(
+            selection=ColumnSelection.of(step),
+            views=() if step.encodes_input else tuple(views.items()),
+            groups=groups,
+            counts=count_view(step, None) if Need("counts") in needs else None,
+            domain=step.domain,
         )
-        ranks_only = all(step.needs_summary and step.fill != "mean" for step in steps)
-        return Request(tuple(picks), weight, where, ranks_only=ranks_only)
-
-    @property
-    def needs(self) -> list[Need]:
-        return [need for pick in self.picks for need in pick.needs]
-
-    @property
-    def keys(self) -> list[str]:
-        return list(dict.fromkeys(name for need in self.needs for name in need.view.by))
-
-    @property
-    def controls(self) -> list[str]:
-        """The columns that say how rows count, and that no pattern picks for scaling."""
-        return [*self.keys, *([] if self.weight is None else [self.weight])]
-
-    @property
-    def consulted(self) -> list[str]:
-        """The columns that are read whichever are measured: the controls, and those in `where`."""
-        return [*self.controls, *sorted(self.where.names if self.where else ())]
-
-    @property
-    def summarises(self) -> bool:
-        return any(need.summary for need in self.needs)
-
-    @property
-    def summarises_groups(self) -> bool:
-        """Such summaries are as large as their rows, and take longer to merge or move than to make."""
-        return any(need.summary and need.view.by for need in self.needs)
-
-    def suited_to(self, layout: "Layout") -> "Request":
-        unweighted = self.lenient and self.weight is not None and self.weight not in dict(layout.types)
-        return self._replace(weight=None) if unweighted else self
-
-    def plan(self, layout: "Layout") -> "Plan":
-        return _plan(layout, self.suited_to(layout)._replace(where=None))
-
-    @property
-    def fan_in(self) -> int:
-        return table.fan_in(need.view for need in self.needs)
-
-
-class Stripe(NamedTuple):
-    """Run `number` out of `of` runs of the columns."""
-
-    number: int = 0
-    of: int = 1
-
-    def cut(self, names: list[str]) -> list[str]:
-        return names[len(names) * self.number // self.of : len(names) * (self.number + 1) // self.of]
-
-
-ALL_COLUMNS = Stripe()
 
 
 class Layout(NamedTuple):
@@ -108,41 +69,149 @@ class Layout(NamedTuple):
     def all_types(self) -> dict[str, str]:
         """A key that is also stored has the stored type."""
         stored = dict(self.types)
-        return stored | {name: selection.PARTITION_KEY for name in self.keys if name not in stored}
+        return stored | {name: column_types.PARTITION_KEY for name in self.keys if name not in stored}
 
 
-class Plan(NamedTuple):
-    wanted: Wanted
+class LayoutRequest(NamedTuple):
+    """What to measure in rows of one layout. `columns` has all that are measured, in the layout's order."""
+
+    columns: list[str]
+    numbers: NumbersRequest
+    counts: dict[str | None, list[CountView]]
     vectors: list[str]
     domains: dict[str, Domain]
 
 
+class StatisticsRequest(NamedTuple):
+    """What a pass measures.
+
+    A `lenient` one does without a weight or a key that is not there, and passes over a column of the
+    wrong type. With `ranks_only` no parameter comes from a mean or a std.
+    """
+
+    steps: tuple[StepRequest, ...]
+    weight: str | None = None
+    where: "Where | None" = None
+    lenient: bool = False
+    ranks_only: bool = False
+
+    @staticmethod
+    def of(
+        steps: Sequence[Step], distributions: bool, weight: str | None, where: "Where | None"
+    ) -> "StatisticsRequest":
+        ranks_only = all(step.needs_quantiles and step.is_built_in and step.fill != "mean" for step in steps)
+        return StatisticsRequest(
+            tuple(StepRequest.of(step, distributions) for step in steps), weight, where, ranks_only=ranks_only
+        )
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(name for step in self.steps for name in step.groups.keys))
+
+    @property
+    def targets(self) -> list[str]:
+        return list(
+            dict.fromkeys(step.counts.target for step in self.steps if step.counts and step.counts.target)
+        )
+
+    @property
+    def controls(self) -> list[str]:
+        """The columns that say how rows count, and that no pattern picks."""
+        folds = [step.counts.fold_by for step in self.steps if step.counts]
+        return list(
+            dict.fromkeys(
+                name for name in (*self.keys, *self.targets, *folds, self.weight) if name is not None
+            )
+        )
+
+    @property
+    def consulted(self) -> list[str]:
+        """The columns that are read whichever are measured: the controls, and those in `where`."""
+        return [*self.controls, *sorted(self.where.names if self.where else ())]
+
+    @property
+    def summarises(self) -> bool:
+        return any(needs_summary for step in self.steps for _, needs_summary in step.views)
+
+    @property
+    def summarises_groups(self) -> bool:
+        """Such summaries are as large as their rows, and take longer to merge or move than to make."""
+        return any(needs_summary and view.keys for step in self.steps for view, needs_summary in step.views)
+
+    @property
+    def has_counts(self) -> bool:
+        return any(step.counts for step in self.steps)
+
+    @property
+    def fan_in(self) -> int:
+        return fan_in(bool(self.keys))
+
+    def suited_to(self, layout: Layout) -> "StatisticsRequest":
+        unweighted = self.lenient and self.weight is not None and self.weight not in dict(layout.types)
+        return self._replace(weight=None) if unweighted else self
+
+    def for_layout(self, layout: Layout) -> LayoutRequest:
+        return _for_layout(layout, self.suited_to(layout)._replace(where=None))
+
+
+class ColumnSlice(NamedTuple):
+    """Run `number` out of `of` runs of the columns."""
+
+    number: int = 0
+    of: int = 1
+
+    def cut(self, names: list[str]) -> list[str]:
+        return names[len(names) * self.number // self.of : len(names) * (self.number + 1) // self.of]
+
+
+ALL_COLUMNS = ColumnSlice()
+
+
 @lru_cache(maxsize=64)
-def _plan(layout: Layout, request: Request) -> Plan:
+def _for_layout(layout: Layout, request: StatisticsRequest) -> LayoutRequest:
     types = layout.all_types()
-    if request.weight is not None:
-        selection.require(request.weight, types, "the data")
-        if types[request.weight] not in selection.NUMERIC:
-            raise selection.not_numeric(request.weight, types[request.weight])
-    if request.lenient:
-        types = {
-            name: kind
-            for name, kind in types.items()
-            if kind in selection.NUMERIC or selection.is_vector(kind)
-        }
+    _check_controls(request, types)
     reserved = {*layout.keys, *layout.labels, *request.controls}
-    wanted: dict[View, dict[str, bool]] = {}
+    chosen = selection.choose(
+        [step.selection for step in request.steps], {name: [kind] for name, kind in types.items()}, reserved
+    )
+    numbers: dict[View, dict[str, bool]] = {RAW: {}}
+    counts: dict[str | None, dict[CountView, None]] = {}
     domains: dict[str, Domain] = {}
-    for pick in request.picks:
-        chosen = selection.choose(pick.columns, pick.exclude, types, reserved)
-        for need in pick.needs:
-            columns = wanted.setdefault(need.view, {})
-            columns |= {name: need.summary or columns.get(name, False) for name in chosen}
-        if pick.domain:
-            domains |= {
-                name: max(pick.domain, domains.get(name, pick.domain), key=lambda domain: domain.above)
-                for name in chosen
-            }
+    for step, names in zip(request.steps, chosen, strict=True):
+        for view in (step.groups, *(view for view, _ in step.views)):
+            numbers.setdefault(view, {})
+        if step.counts:
+            counts.setdefault(None, {})[step.counts] = None
+        for name in names:
+            if not step.selection.takes(types[name]):
+                if request.lenient:
+                    continue
+                raise step.selection.refusal(name, types[name])
+            is_number = column_types.is_number(types[name]) or column_types.is_vector(types[name])
+            for view, needs_summary in step.views if is_number else ():
+                numbers[view][name] = needs_summary or numbers[view].get(name, False)
+            if step.counts or not (is_number and step.views):
+                counted = step.counts or CountView(None, presence_only=True)
+                counts.setdefault(name, {})[counted._replace(column=name)] = None
+            if step.domain and (name not in domains or domains[name].above < step.domain.above):
+                domains[name] = step.domain
     # Reading in the order of the file keeps neighbouring chunks in one request.
-    wanted[RAW] = {name: wanted[RAW][name] for name in types if name in wanted[RAW]}
-    return Plan(wanted, [name for name in wanted[RAW] if selection.is_vector(types[name])], domains)
+    columns = [name for name in types if name in numbers[RAW] or name in counts]
+    vectors = [name for name in columns if column_types.is_vector(types[name])]
+    return LayoutRequest(
+        columns, numbers, {name: list(views) for name, views in counts.items()}, vectors, domains
+    )
+
+
+def _check_controls(request: StatisticsRequest, types: dict[str, str]) -> None:
+    if request.weight is not None:
+        column_types.require(request.weight, types, "the data")
+        if types[request.weight] not in column_types.NUMERIC:
+            raise column_types.not_numeric(request.weight, types[request.weight])
+    for target in request.targets:
+        if not column_types.is_number(kind := types.get(target, column_types.NULL)):
+            raise DataError(
+                f"the target {target!r} must be a number or a boolean, but its type is {kind}",
+                "make a column of 0 and 1 for the class that matters, and name that",
+            )

@@ -1,6 +1,7 @@
 """The fit job."""
 
 import time
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,21 +12,21 @@ from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
 from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
-from scalers.fitted import artifact
-from scalers.fitted.assemble import assemble
-from scalers.fitted.frames import PLACE
-from scalers.fitted.notices import Notices
-from scalers.fitted.record import Training, digest_files
-from scalers.fitted.result import FitResult
-from scalers.fitted.scaler import FittedScaler
-from scalers.fitted.step_fit import distinct_features
+from scalers.frames import kinds
+from scalers.frames.frame import PLACE
 from scalers.keywords import checks_keywords
-from scalers.methods import METHODS, Standard, Step
-from scalers.pipelines.fit import memory
-from scalers.pipelines.fit.gather import Gathered
-from scalers.pipelines.fit.request import Request
-from scalers.pipelines.fit.survey import Survey
-from scalers.stats.table import RAW, missing
+from scalers.model import artifact
+from scalers.model.assemble import assemble
+from scalers.model.record import Training, digest_files
+from scalers.model.scaler import FittedScaler, resolve
+from scalers.notices import Notices
+from scalers.pipelines.fit.aggregate import PassResult
+from scalers.pipelines.fit.check_schemas import DatasetSchema
+from scalers.pipelines.fit.read import read
+from scalers.pipelines.fit.request import StatisticsRequest
+from scalers.reports.result import FitResult
+from scalers.steps import Standard, Step
+from scalers.steps.registry import as_steps
 
 
 @checks_keywords
@@ -36,6 +37,7 @@ def fit(
     where: str | None = None,
     weight: str | None = None,
     distributions: bool = False,
+    keep_codes: FittedScaler | PathLike | None = None,
     cache: PathLike | None = None,
     min_partitions: int | None = None,
     output: PathLike | None = None,
@@ -58,6 +60,7 @@ def fit(
         where: an SQL condition that picks the training rows.
         weight: a column that says how many rows each row counts as.
         distributions: keep each column's quantile summary, for `show` and `check`.
+        keep_codes: an older fit or artifact, whose categories keep their codes and columns.
         cache: a folder or URL where each partition's statistics are kept for the next fit.
         min_partitions: fail if fewer partitions are selected.
         output: where to save the artifact. The place is checked before the data is read.
@@ -76,7 +79,7 @@ def fit(
     (12.0, 2.0)
     """
     started = time.perf_counter()
-    steps = as_steps(steps)
+    steps = as_steps(Standard() if steps is None else steps)
     options = ClusterOptions(
         client=client,
         scheduler=scheduler,
@@ -85,42 +88,42 @@ def fit(
         wait_workers=wait_workers,
         wait_timeout=wait_timeout,
     )
-    request = Request.of(steps, distributions, weight, parse_where(where))
-    sources = None
+    request = StatisticsRequest.of(steps, distributions, weight, parse_where(where))
+    earlier = None if keep_codes is None else resolve(keep_codes, storage_options)
+    sources = cache_store = None
     if is_paths(source):
-        from scalers.pipelines.fit.measure import measure  # frames and arrays need no Dask
-
         sources = Sources.find(source, request.where, storage_options, min_partitions)
-        urls = sources.addresses
         if output is not None:
-            artifact.refuse_destination(open_store(output, storage_options), urls)
-        cache_store = None if cache is None else open_store(cache, storage_options)
-        if cache_store:
-            refuse_among_data(cache_store, urls, "cache")
-        gathered = measure(sources, request, options, progress, steps, cache_store)
+            artifact.refuse_destination(open_store(output, storage_options), sources.addresses)
+        if cache is not None:
+            cache_store = open_store(cache, storage_options)
+            refuse_among_data(cache_store, sources.addresses, "cache")
     elif cache is not None or min_partitions:
         raise ConfigError("cache and min_partitions apply to files, not to a frame")
-    else:
-        gathered = memory.gather_memory(source, request, options=options, progress=progress)
+    found = read(
+        sources or source, request, options=options, progress=progress, steps=steps, cache=cache_store
+    )
 
-    notices, survey = Notices(), Survey.of(gathered, sources.name if sources else PLACE)
-    chosen = survey.choose(steps, request, notices)
-    if RAW not in gathered.statistics:
-        reason = "has a weight above 0" if gathered.rows else "is selected by `where`" if where else "to fit"
-        raise DataError(f"no row {reason} in {survey.place}")
+    notices, schema = Notices(), DatasetSchema.of(found, sources.name if sources else PLACE)
+    chosen = schema.choose(steps, request, notices)
+    if not found.statistics:
+        reason = "has a weight above 0" if found.rows else "is selected by `where`" if where else "to fit"
+        raise DataError(f"no row {reason} in {schema.place}")
     training = Training(
-        input_types=survey.input_types(),
-        rows=gathered.rows,
+        input_types=schema.input_types(),
+        rows=found.rows,
         weight=weight,
         where=where,
-        sources=tuple(urls) if sources else (),
+        sources=tuple(sources.addresses) if sources else (),
         file_digests=digest_files(file.url for file in sources.files) if sources else b"",
-        from_array=not sources and memory.is_array(source),
+        frames=() if sources else (uuid.uuid4().hex,),
+        from_array=not sources and (kinds.is_array(source) or kinds.is_dask_array(source)),
+        keep_codes=earlier.artifact_id if earlier else None,
     )
-    fitted = assemble(steps, chosen, gathered.statistics, training, notices)
+    fitted = assemble(steps, chosen, found.statistics, training, notices, earlier)
     if output is not None:
         fitted.save(output, overwrite, storage_options)
-    fitted.result = _result(fitted, gathered, sources, started)
+    fitted.result = _result(fitted, found, sources, started)
     if sources:
         report(fitted.result.reports)
     else:
@@ -128,37 +131,18 @@ def fit(
     return fitted
 
 
-def as_steps(steps: Step | Sequence[Step] | None) -> list[Step]:
-    listed: Any = [Standard()] if steps is None else [steps] if isinstance(steps, Step) else steps
-    if (
-        not isinstance(listed, list | tuple)
-        or not listed
-        or any(type(step) not in METHODS.values() for step in listed)
-    ):
-        raise ConfigError(
-            f"steps must be a list of steps, not {steps!r}", "for example, [scalers.Standard(['price'])]"
-        )
-    return list(listed)
-
-
-def _result(fitted: FittedScaler, gathered: Gathered, sources: Sources | None, started: float) -> FitResult:
-    raw = gathered.statistics[RAW]
-    features = distinct_features(fitted.fits)
-    absent = Notices()
-    for feature, count in zip(
-        features, missing(raw.rows, raw.moments_of(features))[:, 0].tolist(), strict=True
-    ):
-        absent.add("missing", feature.column, count)
+def _result(fitted: FittedScaler, found: PassResult, sources: Sources | None, started: float) -> FitResult:
+    missing = found.statistics.missing_by_column()
     return FitResult(
         artifact_id=fitted.artifact_id,
-        rows=gathered.rows,
+        rows=found.rows,
         files=len(sources.files) if sources else 0,
-        files_skipped=gathered.files_skipped,
-        bytes_read=gathered.bytes_read,
+        files_skipped=found.files_skipped,
+        bytes_read=found.bytes_read,
         seconds=round(time.perf_counter() - started, 3),
         columns=fitted.columns,
         reports=fitted.training.reports,
         partitions=sources.partitions if sources else 0,
-        missing=absent.reports.get("missing", {}),
+        missing={name: max(1, round(missing[name])) for name in fitted.columns if missing.get(name)},
         rank_error=fitted.training.rank_error,
     )

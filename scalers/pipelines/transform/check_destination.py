@@ -1,16 +1,16 @@
 """Before a transform writes anything: what is in DEST already, and whether the sources may be scaled."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scalers.dataset.listing import DataFile
+from scalers.dataset.partitions import keys_in, parent
 from scalers.dataset.reader import ParquetFile
 from scalers.dataset.store import File
 from scalers.errors import DataError
 from scalers.execution.cancel import Token
-from scalers.fitted.units import check_columns
 from scalers.pipelines.transform.job import Job
 from scalers.pipelines.transform.stamp import Scale, Stamp, open_output, read_stamp
 from scalers.threads import one_at_a_time, overlap
@@ -60,14 +60,14 @@ def check_files(job: Job, pairs: Sequence[Pair], token: Token) -> Findings:
             unchanged = pair.source is not None and stamp.is_made_from(pair.source)
             found.outputs[pair.output.path] = Output(stamp.scale, stamp.source, unchanged, footer.rows)
             if pair.source and unchanged and stamp.scale == job.scale:
-                found.present.update({*footer.schema.columns, *dict(pair.source.keys)})
+                found.present.update({*_read_for(job, footer.schema.columns), *dict(pair.source.keys)})
                 return found
         if pair.source:
             with ParquetFile(pair.source.store, pair.source.file) as source:
                 schema = source.footer.schema
                 _check_stamp(job, read_stamp(source.footer), source)
                 if schema.types not in checked:
-                    check_columns(job.bindings, dict(schema.types))
+                    _check_columns(job, dict(schema.types), pair.source)
                     checked.add(schema.types)
             found.present.update({*schema.columns, *dict(pair.source.keys)})
         return found
@@ -79,13 +79,29 @@ def check_files(job: Job, pairs: Sequence[Pair], token: Token) -> Findings:
         return Findings.merge(list(overlap(check, pairs, remote)))
 
 
+def _read_for(job: Job, written: Collection[str]) -> set[str]:
+    """The columns that an output's source had, as far as the output tells."""
+    replaced = (name for output in job.plan.outputs if output.name in written for name in output.replaces)
+    return {*written, *replaced}
+
+
+def _check_columns(job: Job, types: dict[str, str], source: DataFile) -> None:
+    job.plan.check_types(types)
+    folder_keys = dict(keys_in(parent(source.relative)))
+    for output in job.plan.outputs:
+        if output.name in folder_keys and not output.keeps_type and not job.inverse:
+            raise DataError(
+                f"{output.name!r} is a partition key, so readers would take its folder's value instead",
+                "give its step a `suffix`",
+            )
+
+
 def _check_stamp(job: Job, stamp: Stamp | None, source: ParquetFile) -> None:
     if not stamp:
         return
     scaled = stamp.scaled()
-    for name in (
-        binding.source for binding in job.bindings if binding.source in source.footer.schema.columns
-    ):
+    sources = dict.fromkeys(output.source for output in job.plan.outputs)
+    for name in (name for name in sources if name in source.footer.schema.columns):
         if not job.inverse and name in scaled:
             raise DataError(
                 f"column {name!r} is already scaled, by artifact {scaled[name]}",

@@ -11,18 +11,21 @@ from scalers.dataset.listing import DataFile
 from scalers.dataset.publish import publish
 from scalers.dataset.store import Store
 from scalers.errors import StorageError
-from scalers.fitted.notices import Notices, Reports
-from scalers.fitted.step_fit import StepFit
-from scalers.fitted.units import Binding, Unit, bind, outputs
+from scalers.formula.compile import Compiler, Direction
+from scalers.formula.fitted_step import FittedStep
+from scalers.formula.plan import Plan
+from scalers.notices import Notices, Reports
 from scalers.pipelines.transform.claim import Claim
 from scalers.pipelines.transform.stamp import Scale, open_output
+
+NEW_ROWS = "forward, new rows"
 
 
 @dataclass(frozen=True)
 class Job:
     """`single` is true when DEST is one file."""
 
-    fits: tuple[StepFit, ...]
+    fits: Sequence[FittedStep]
     scale: Scale
     dest: Store
     single: bool
@@ -42,17 +45,11 @@ class Job:
         return self.scale.direction == "inverse"
 
     @cached_property
-    def units(self) -> list[Unit]:
-        return bind(self.fits, self.inverse)
+    def plan(self) -> Plan:
+        return Compiler(self.fits, Direction(self.inverse, new_rows=self.direction == NEW_ROWS)).plan()
 
-    @cached_property
-    def bindings(self) -> list[Binding]:
-        return outputs(self.units)
-
-    @cached_property
-    def small_chunk_bytes(self) -> int:
-        """Below this size, a chunk's time goes on Python and not on arithmetic."""
-        return 8 << 10 if any(fit.is_costly for fit in self.fits) else 256 << 10
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "plan"}
 
     def path_for(self, file: DataFile) -> str:
         return self.dest.root if self.single else self.dest.path_of(file.relative)

@@ -17,20 +17,19 @@ from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
 from scalers.execution.runner import Runner
 from scalers.execution.stage import Stage
-from scalers.fitted import selection
-from scalers.fitted.notices import Notices
-from scalers.fitted.result import TransformResult
-from scalers.fitted.scaler import FittedScaler, resolve
 from scalers.keywords import checks_keywords
-from scalers.pipelines.fit.plan import batches
+from scalers.model.scaler import FittedScaler, resolve
+from scalers.notices import Notices
+from scalers.pipelines.batches import batches
 from scalers.pipelines.transform.check_destination import Findings, check_files
 from scalers.pipelines.transform.claim import Claim
 from scalers.pipelines.transform.commit import Commit
 from scalers.pipelines.transform.destination import Destination
-from scalers.pipelines.transform.job import Job, Written
+from scalers.pipelines.transform.job import NEW_ROWS, Job, Written
 from scalers.pipelines.transform.plan import Stale, make_plan
 from scalers.pipelines.transform.rewrite import rewrite_files
 from scalers.pipelines.transform.stamp import Scale
+from scalers.reports.result import TransformResult
 
 if TYPE_CHECKING:
     from scalers.dataset.where import Where
@@ -49,6 +48,7 @@ def transform(
     *,
     where: str | None = None,
     inverse: bool = False,
+    new_rows: bool = False,
     overwrite: bool = False,
     stale: Stale = None,
     storage_options: StorageOptions = None,
@@ -70,6 +70,7 @@ def transform(
         artifact: a fitted scaler, or where one is saved.
         where: an SQL condition on partition keys.
         inverse: restore scaled data.
+        new_rows: no row was in the fit, so target means come from all folds.
         overwrite: replace the outputs of another artifact or another source. By itself, it never
             deletes an output that cannot be made again.
         stale: whether to `remove` or `keep` outputs whose source file is gone.
@@ -102,7 +103,8 @@ def transform(
         and dest.root.endswith(".parquet")
         and bool(dest.stat(dest.root) or not dest.exists(dest.root))
     )
-    scale = Scale(fitted.artifact_id, "inverse" if inverse else "forward")
+    uses_all_folds = new_rows and any(fit.settings.fold_by is not None for fit in fitted.fits)
+    scale = Scale(fitted.artifact_id, "inverse" if inverse else NEW_ROWS if uses_all_folds else "forward")
 
     with open_runner(options, sources.files[:1], progress) as runner:
         while True:
@@ -146,7 +148,7 @@ def transform(
         files_skipped=len(sources.files) - len(plan.write),
         bytes_read=written.bytes_read,
         seconds=round(time.perf_counter() - started, 3),
-        columns=[binding.output for binding in job.bindings],
+        columns=[each.name for each in job.plan.outputs],
         reports=reports,
         files_removed=len(plan.remove),
         bytes_written=written.bytes_written,
@@ -175,13 +177,10 @@ def _require_partition_keys(where: "Where", files: list[DataFile]) -> None:
 
 def _check_columns(job: Job, findings: Findings, source_name: str, files: int) -> Notices:
     """Refuse a column that every source file lacks, and report those that some lack."""
-    needed = [
-        *(binding.source for binding in job.bindings),
-        *(name for fit in job.fits for name in fit.step.by),
-    ]
     notices = Notices()
-    for name in dict.fromkeys(needed if files else []):
-        selection.require(name, findings.present, source_name)
+    if files:
+        job.plan.require(findings.present, source_name)
+    for name in job.plan.inputs if files else ():
         notices.add("absent", name, files - findings.present[name])
     return notices
 

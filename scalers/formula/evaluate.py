@@ -1,0 +1,169 @@
+"""Computing outputs for columns in memory, with NumPy. Files and eager frames come through here."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from scalers import floats
+from scalers.errors import DataError
+from scalers.forks import use_polars
+from scalers.formula.bind import Check
+from scalers.formula.numpy_backend import FUNCTIONS, Program, as_series
+from scalers.formula.plan import Output
+from scalers.notices import Notices
+from scalers.ragged import Array
+from scalers.threads import parallel_map
+
+# A series, or numbers with no null among them. One value may stand for every row.
+Column: TypeAlias = pl.Series | Array
+
+_VALUES_IN_CACHE = 1 << 17
+_VALUES_PER_THREAD = 1 << 20
+
+
+def evaluate(
+    outputs: Sequence[Output], columns: Mapping[str, pl.Series], notices: Notices
+) -> list[pl.Series]:
+    """Each output as a series. Keep an `Evaluator` to do this more than once."""
+    rows = next((len(column) for column in columns.values() if len(column) != 1), 1)
+    return Evaluator(outputs).series(columns, rows, notices)
+
+
+class Evaluator:
+    """Outputs that are computed together, a block of rows at a time so that the work stays in cache."""
+
+    def __init__(self, outputs: Sequence[Output]) -> None:
+        self.outputs = outputs
+        self._checks = list(dict.fromkeys(check for output in outputs for check in output.checks))
+        self._blanks = list(dict.fromkeys(output.blank for output in outputs if output.blank is not None))
+        # Checks come first, so that a refusal wastes no work.
+        roots = [*(check.condition for check in self._checks), *self._blanks]
+        self._program = Program([*roots, *(output.value for output in outputs)])
+        self._inputs = list(dict.fromkeys(name for output in outputs for name in output.inputs))
+
+    def series(self, columns: Mapping[str, Column], rows: int, notices: Notices) -> list[pl.Series]:
+        made = zip(self.outputs, self.run(columns, rows, notices), strict=True)
+        return [
+            pl.Series(output.name, y) if isinstance(y, np.ndarray) else y.alias(output.name)
+            for output, y in made
+        ]
+
+    def run(self, columns: Mapping[str, Column], rows: int, notices: Notices) -> list[Column]:
+        """Each output: as an array if it is plain numbers with no null, and else as a series."""
+        results: list[Any] = [
+            {}
+            if output.value.kind == "key"
+            else np.empty(_shape(output, rows), floats.numpy_type(output.dtype))
+            for output in self.outputs
+        ]
+        blanks = self.fill(results, columns, rows, notices)
+        return [
+            _finished(output, y, columns[output.source], blanks.get(output.blank), rows)
+            for output, y in zip(self.outputs, results, strict=True)
+        ]
+
+    def fill(
+        self, results: Sequence[Any], columns: Mapping[str, Column], rows: int, notices: Notices
+    ) -> dict[Any, Array]:
+        """Write numbers into arrays, and keys into dicts by first row. Returns the rows of each `blank`."""
+        blanks = {blank: np.empty(rows, bool) for blank in self._blanks}
+        targets = [*blanks.values(), *results]
+        widths = [result.shape[1] if np.ndim(result) == 2 else 1 for result in results]
+        step = max(1, _VALUES_IN_CACHE // max(widths, default=1))
+
+        @np.errstate(all="ignore")
+        def work(starts: range) -> None:
+            for start in starts:
+                stop = min(start + step, rows)
+                block = {name: _rows_of(columns[name], start, stop) for name in self._inputs}
+                for number, value in self._program.stream(block):
+                    if number < len(self._checks):
+                        apply_check(self._checks[number], value, stop - start, block, notices)
+                    elif isinstance(target := targets[number - len(self._checks)], dict):
+                        target[start] = _repeated(value, stop - start)
+                    else:
+                        target[start:stop] = value
+
+        starts = range(0, max(rows, 1), step)
+        each = max(1, _VALUES_PER_THREAD // (step * sum(widths) or 1))
+        list(parallel_map(work, [starts[at : at + each] for at in range(0, len(starts), each)]))
+        return blanks
+
+
+def apply_check(
+    check: Check,
+    met: Any,
+    rows: int,
+    columns: Mapping[str, Any],
+    notices: Notices,
+    functions: Any = FUNCTIONS,
+) -> None:
+    """Count or refuse the rows that meet a check's condition."""
+    if not rows or not np.any(met):
+        return
+    is_matrix = np.ndim(met) == 2
+    met = np.broadcast_to(met if is_matrix else np.reshape(met, (-1, 1)), (rows, len(check.columns)))
+    if check.kind:
+        for name, count in zip(check.columns, met.sum(axis=0).tolist(), strict=True):
+            notices.add(check.kind, name, count)
+        return
+    row, column = divmod(int(met.argmax()), met.shape[1])
+    first, *rest = check.message.replace("{column}", repr(check.columns[column])).split(
+        "{value}", len(check.shown)
+    )
+    for values, text in zip(Program(check.shown, functions).run(columns), rest, strict=False):
+        if isinstance(values, np.ndarray) and values.ndim:
+            values = values.reshape(len(values), -1)
+            values = values[row % len(values), column % values.shape[1]]
+        elif isinstance(values, pl.Series):
+            values = values[row % len(values)]
+        first += (f"{values:g}" if isinstance(values, float | np.number) else repr(values)) + text
+    raise DataError(first, check.hint)
+
+
+def _shape(output: Output, rows: int) -> tuple[int, ...]:
+    return (rows, output.width) if output.width else (rows,)
+
+
+def _rows_of(column: Column, start: int, stop: int) -> Column:
+    if len(column) == 1 or stop - start == len(column):
+        return column
+    return column.slice(start, stop - start) if isinstance(column, pl.Series) else column[start:stop]
+
+
+def _repeated(value: Any, rows: int) -> pl.Series:
+    [column] = as_series(value)
+    return column if len(column) == rows else column.new_from_index(0, rows)
+
+
+def _finished(output: Output, y: Any, source: Column, blank: Array | None, rows: int) -> Column:
+    """The result in its type, with its nulls."""
+    keeps_nulls = output.keeps_nulls and isinstance(source, pl.Series) and source.has_nulls()
+    blank = blank if blank is not None and blank.any() else None
+    if isinstance(y, np.ndarray) and not (output.width or keeps_nulls) and blank is None:
+        return y
+    use_polars()
+    source = _repeated(source, rows)
+    if isinstance(y, dict):
+        series = pl.concat([y[start] for start in sorted(y)]).cast(output.polars_type(source.dtype))
+    elif output.width:
+        series = pl.Series(y.ravel())
+        if output.keeps_nulls:
+            series = _blanked(series, floats.elements(source, output.source, output.width)[0].is_null())
+        series = series.reshape((rows, output.width)) if rows else series.implode().clear()
+        series = series.cast(output.polars_type(source.dtype))
+    else:
+        series = pl.Series(y)
+    if keeps_nulls:
+        series = _blanked(series, source.is_null())
+    return series if blank is None else _blanked(series, pl.Series(blank))
+
+
+def _blanked(series: pl.Series, blank: pl.Series) -> pl.Series:
+    if not blank.any():
+        return series
+    # `set` is ten times as quick as `zip_with`, but takes only numbers.
+    is_plain = floats.is_native(series.dtype)
+    return series.set(blank, None) if is_plain else series.zip_with(~blank, series.clear(1))

@@ -1,0 +1,1 @@
+"""Data in memory: Polars, Arrow, pandas and Dask frames, NumPy arrays, and single rows."""

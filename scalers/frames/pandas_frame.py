@@ -1,0 +1,164 @@
+"""pandas frames. A column keeps its label, and stays nullable or Arrow-backed if it was."""
+
+import sys
+import uuid
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from scalers import column_types, keys
+from scalers.errors import DataError, first_line
+from scalers.forks import use_polars
+from scalers.formula.evaluate import Column
+from scalers.formula.plan import Output
+from scalers.frames import arrow_frame
+from scalers.frames.frame import Frame
+
+# What `pandas.api.types.infer_dtype` finds in a column of objects.
+_OBJECT_TYPES = {
+    "empty": column_types.NULL,
+    "integer": "int64",
+    **dict.fromkeys(["floating", "mixed-integer-float", "integer-na"], "float64"),
+    **dict.fromkeys(["datetime", "datetime64"], "timestamp"),
+    **dict.fromkeys(["timedelta", "timedelta64"], "duration"),
+    **dict.fromkeys(["period", "interval"], "other"),
+    "bytes": "binary",
+    **{name: name for name in ("string", "decimal", "boolean", "date", "time")},
+}
+
+_name_of = cache(str)  # NumPy takes 10 µs to name a type
+
+
+class PandasFrame(Frame):
+    """A named level of the index can be read like a column, unless a column has its name."""
+
+    def __init__(self, data: Any) -> None:
+        self._labels = data.columns.tolist()
+        self._columns = [column for _, column in data.items()]
+        names = [str(label) for label in self._labels]
+        levels = {
+            str(name): at
+            for at, name in enumerate(data.index.names)
+            if name is not None and str(name) not in names
+        }
+        self._columns += [data.index.get_level_values(at).to_series() for at in levels.values()]
+        super().__init__(data, [*names, *levels], frozenset(levels))
+
+    def type_at(self, position: int) -> str:
+        return _type_name(self._columns[position])
+
+    def column(self, name: str) -> Column:
+        try:
+            return _read(self._columns[self.position(name)], name)
+        except DataError as error:
+            raise error.within(f"column {name!r}") if repr(name) not in error.message else error from None
+        except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
+            raise DataError(f"cannot read column {name!r}: {first_line(error)}") from None
+
+    def with_outputs(self, made: Mapping[Output, Column]) -> Any:
+        pd = sys.modules["pandas"]
+        labels, columns = [], []
+        for each in self.arranged(list(made)):
+            if isinstance(each, Output):
+                position = self.positions.get(each.name, len(self.names))
+                labels.append(self._labels[position] if position < len(self._labels) else each.name)
+                values = _like(self._columns[self.position(each.source)], each, made[each])
+                columns.append(pd.Series(values, self.data.index, values.dtype, copy=False))
+            elif each < len(self._labels):
+                labels.append(self._labels[each])
+                columns.append(self._columns[each])
+        result = pd.DataFrame(dict(enumerate(columns)), self.data.index, copy=False)
+        result.columns = self.data.columns if labels == self._labels else labels
+        return result.__finalize__(self.data)
+
+
+def _type_name(column: Any) -> str:
+    pd, dtype = sys.modules["pandas"], column.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        return arrow_frame.type_name(dtype.pyarrow_dtype)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return "string" if dtype.categories.inferred_type == "string" else "categorical"
+    if isinstance(dtype, pd.StringDtype):
+        return "string"
+    if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
+        return "other"
+    dtype = dtype.subtype if isinstance(dtype, pd.SparseDtype) else getattr(dtype, "numpy_dtype", dtype)
+    if dtype.kind in "iuf":
+        return _name_of(dtype)
+    if dtype.kind != "O":
+        return {"b": "boolean", "M": "timestamp", "m": "duration"}.get(dtype.kind, str(dtype))
+    present = column.dropna()
+    if kind := _OBJECT_TYPES.get(pd.api.types.infer_dtype(present)):
+        return kind
+    first = present.iloc[0]
+    if isinstance(first, list | tuple | np.ndarray):
+        elements = first if isinstance(first, np.ndarray) else pd.Series(first, dtype=object)
+        return f"list<{_type_name(pd.Series(elements)) if elements.ndim == 1 else 'nested'}>"
+    return "uuid" if isinstance(first, uuid.UUID) else "object"
+
+
+def _read(column: Any, name: str) -> Column:
+    pd = sys.modules["pandas"]
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        numbers: Column = column.to_numpy()
+        return numbers.astype(np.float32) if numbers.dtype == np.float16 else numbers  # type: ignore[union-attr]
+    use_polars()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+        categories = _read(column.cat.categories.to_series(), name)
+        return (categories if isinstance(categories, pl.Series) else pl.Series(categories)).gather(codes)
+    kind = _type_name(column)
+    if kind == "object":
+        raise DataError(
+            f"column {name!r} mixes values of several types", "give it one type, such as with astype(str)"
+        )
+    if kind == "other" or (column.dtype == object and kind == "uuid"):
+        codes, distinct = pd.factorize(column)
+        return keys.from_values(list(distinct)).gather(pl.Series(codes).replace(-1, None))
+    return arrow_frame.as_series(pa.array(column, from_pandas=True), name)
+
+
+def _like(source: Any, output: Output, values: Column) -> Any:
+    """A new column's values, in the kind of array that its source has. Its type never depends on them."""
+    pd, dtype = sys.modules["pandas"], source.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        return pd.arrays.ArrowExtensionArray(arrow_frame.as_arrow(output, values, dtype.pyarrow_dtype))
+    if output.keeps_type and isinstance(values, pl.Series):
+        return _in_own_type(source, values)
+    if output.width or not output.dtype.is_numeric() or output.dtype == pl.Decimal:
+        return pd.Series(values.to_arrow().to_pandas()).array  # type: ignore[union-attr]
+    may_be_null = output.blank is not None or output.value.kind == "key"
+    is_masked = hasattr(dtype, "numpy_dtype") or (output.dtype.is_integer() and may_be_null)
+    nulls = (
+        values.is_null().to_numpy(writable=True)
+        if isinstance(values, pl.Series)
+        else np.zeros(len(values), bool)
+    )
+    if isinstance(values, pl.Series):
+        values = (values.fill_null(0) if output.dtype.is_integer() else values).to_numpy(writable=True)
+    if not is_masked:
+        return values
+    return (pd.arrays.IntegerArray if output.dtype.is_integer() else pd.arrays.FloatingArray)(values, nulls)
+
+
+def _in_own_type(source: Any, filled: pl.Series) -> Any:
+    """The source, with the values that were put in the place of its missing ones."""
+    pd, is_missing = sys.modules["pandas"], source.isna().to_numpy()
+    fills = filled.filter(is_missing).to_list()
+    if isinstance(source.dtype, pd.SparseDtype):
+        source = source.sparse.to_dense()
+    if isinstance(source.dtype, pd.CategoricalDtype):
+        known = source.cat.categories
+        by_text = dict(zip(map(str, known), known, strict=True))
+        fills = [by_text.get(each, each) for each in fills]  # an interval or a period came as its text
+        source = source.cat.add_categories(sorted(set(fills) - {*known, None}))
+    values = source.array.copy()
+    if fills:
+        values[is_missing] = fills
+    return values

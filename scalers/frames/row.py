@@ -1,0 +1,172 @@
+"""One row, as a service has it. The NumPy back end computes on scalars, and keys are Python's values."""
+
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from scalers import keys
+from scalers.errors import ConfigError, DataError
+from scalers.formula.evaluate import apply_check
+from scalers.formula.numpy_backend import FUNCTIONS, Program
+from scalers.formula.plan import Output, Plan, column_order
+from scalers.key_table import KeyTable, fold_of
+from scalers.notices import Notices
+
+_NUMBERS = (int, float, Decimal, np.integer, np.floating, np.bool_)
+_NAN = np.float64("nan")
+
+
+class _NotANumber(Exception):
+    pass
+
+
+def _number(value: Any) -> np.float64:
+    if (
+        type(value) is float
+        or type(value) is int
+        or (isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64))
+    ):
+        return np.float64(value)
+    if keys.is_missing(value):
+        return _NAN
+    raise _NotANumber
+
+
+def _matrix(named_width: tuple[str, int], value: Any) -> np.ndarray[Any, Any]:
+    name, width = named_width
+    if keys.is_missing(value):
+        return np.full((1, width), np.nan)
+    if isinstance(value, str | bytes) or not hasattr(value, "__len__") or len(value) != width:
+        raise DataError(f"the row's {name!r} must be a list of {width} values")
+    is_numeric = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "iuf"
+    return np.array([value if is_numeric else list(map(_number, value))], np.float64)
+
+
+def _lookup(table: KeyTable, *values: Any) -> np.intp:
+    return np.intp(table.find_one(*values))
+
+
+@lru_cache(maxsize=1 << 12, typed=True)
+def _rank(table: KeyTable, period: Any) -> np.intp:
+    return np.intp(table.rank(keys.from_values([period]))[0])
+
+
+def _fold(folds: int, key: Any) -> np.intp:
+    """A row without a fold is new to the fit."""
+    return np.intp(folds if keys.is_missing(key) else fold_of(keys.from_values([key]), folds)[0])
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **FUNCTIONS,
+    "number": _number,
+    "matrix": _matrix,
+    "per_row": lambda x: np.reshape(x, (1, 1)),
+    "is_missing": lambda x: x != x if isinstance(x, np.ndarray) else np.bool_(keys.is_missing(x)),
+    "where": lambda flag, a, b: np.where(flag, a, b) if isinstance(flag, np.ndarray) else a if flag else b,
+    "lookup": _lookup,
+    "rank": _rank,
+    "fold": _fold,
+    "gather_key": lambda values, position: None if position < 0 else values[int(position)],
+    "coalesce": lambda first, second: second if keys.is_missing(first) else first,
+}
+
+
+class RowTransform:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, outputs = plan, plan.outputs
+        self._checks = list(dict.fromkeys(check for output in outputs for check in output.checks))
+        self._blanked = [output for output in outputs if output.blank is not None]
+        roots = [
+            *(output.value for output in outputs),
+            *(output.blank for output in self._blanked),
+            *(check.condition for check in self._checks),
+        ]
+        self._program = Program([root for root in roots if root is not None], _FUNCTIONS)
+        self._inputs = list(plan.inputs)
+        self._finishers = [(output.name, output.source, _finisher(output)) for output in outputs]
+        self._moves_columns = any(output.replaces not in ((), (output.name,)) for output in outputs)
+
+    def apply(self, row: Mapping[Any, Any], notices: Notices) -> dict[Any, Any]:
+        try:
+            given = {name: row[name] for name in self._inputs}
+        except (KeyError, TypeError, IndexError):
+            return self._apply_by_text(row, notices)
+        with np.errstate(all="ignore"):
+            try:
+                values = self._program.run(given)
+            except (_NotANumber, OverflowError, TypeError):
+                raise self._refusal(given) from None
+            for check, met in zip(self._checks, values[len(values) - len(self._checks) :], strict=True):
+                if met.any():
+                    apply_check(check, met, 1, given, notices, _FUNCTIONS)
+            made = {
+                name: finish(value, given[source])
+                for (name, source, finish), value in zip(self._finishers, values, strict=False)
+            }
+        for output, is_blank in zip(self._blanked, values[len(self._finishers) :], strict=False):
+            if is_blank:
+                made[output.name] = None
+        if not self._moves_columns:
+            return {**row, **made}
+        ordered = column_order(row, self.plan.outputs)
+        return dict(
+            (each.name, made[each.name]) if isinstance(each, Output) else (each, row[each])
+            for each in ordered
+        )
+
+    def _apply_by_text(self, row: Any, notices: Notices) -> dict[Any, Any]:
+        """For a row whose labels are not text, or that lacks a column."""
+        if not hasattr(row, "items"):
+            raise ConfigError(
+                f"a row must be a dict, not a {type(row).__name__}",
+                "call transform_one for each row, or transform for a frame of them",
+            )
+        labels = {str(label): label for label, _ in row.items()}
+        absent = dict.fromkeys(name for name in self.plan.fold_columns if name not in labels)
+        self.plan.require([*labels, *absent], "the row")
+        result = self.apply({**{name: row[label] for name, label in labels.items()}, **absent}, notices)
+        return {labels.get(name, name): value for name, value in result.items() if name not in absent}
+
+    def _refusal(self, given: Mapping[str, Any]) -> DataError:
+        for name, role in self.plan.inputs.items():
+            try:
+                for value in [given[name]] if role == "number" else given[name] if role == "vector" else ():
+                    _number(value)
+            except (_NotANumber, OverflowError):
+                return DataError(f"the row's values must be numbers or None, but {name!r} is {given[name]!r}")
+        return DataError("one of the row's keys is not a plain value, such as text, a number or a date")
+
+
+def _is_null(value: Any) -> bool:
+    return not isinstance(value, float | np.floating) and keys.is_missing(value)
+
+
+def _finisher(output: Output) -> Callable[[Any, Any], Any]:
+    """How a computed value and its source's become the value in the result."""
+    if output.value.kind == "key":
+        is_float = output.dtype.is_float()
+        return lambda value, _: float(value) if is_float and value is not None else value
+    if output.dtype.is_integer():
+        return lambda value, _: int(value) if value == value else None
+    dtype, keeps_nulls = np.float32 if output.dtype == pl.Float32 else np.float64, output.keeps_nulls
+
+    def vector(value: Any, source: Any) -> Any:
+        numbers = np.broadcast_to(value, (1, output.width or 0))[0].astype(dtype).tolist()
+        if not keeps_nulls or isinstance(source, np.ndarray):
+            return numbers
+        return (
+            None
+            if keys.is_missing(source)
+            else [None if _is_null(old) else new for old, new in zip(source, numbers, strict=True)]
+        )
+
+    def scalar(value: Any, source: Any) -> float | None:
+        if value != value and keeps_nulls and _is_null(source):
+            return None
+        return float(value if dtype is np.float64 else dtype(value))
+
+    return vector if output.width else scalar

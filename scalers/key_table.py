@@ -1,0 +1,241 @@
+"""Finding keys among known ones. A table is indexed once, so a call's time follows its own rows."""
+
+import zlib
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from scalers import keys
+from scalers.errors import DataError
+from scalers.forks import use_polars
+from scalers.ragged import Array
+
+_MOST_IN_DICT = 1 << 21
+_MOST_REMEMBERED = 1 << 16
+_WHOLE_IN_FLOAT: dict[pl.DataType, int] = {pl.Float32(): 2**24, pl.Float64(): 2**53}
+_FINAL_TYPES: dict[type, pl.DataType] = {str: pl.String(), int: pl.Int64(), bool: pl.Boolean()}
+
+
+class HashIndex:
+    """A hash table of distinct keys with linear probing, built and searched a column at a time.
+
+    Polars' joins and Enum casts would build their table anew for each call.
+    """
+
+    def __init__(self, known: pl.DataFrame) -> None:
+        self._known = known.rechunk()
+        # A small table is kept sparse, so that nearly every key is found at the first try.
+        size = 1 << max(min(64 * known.height, 1 << 18), 2 * known.height, 1).bit_length()
+        self._table = np.full(size, -1, np.int32)
+        pending, places = np.arange(known.height, dtype=np.int32), self._places(known)
+        while len(pending):
+            free = self._table[places] < 0
+            self._table[places[free]] = pending[free]
+            displaced = self._table[places] != pending
+            pending, places = pending[displaced], (places[displaced] + 1) & (size - 1)
+
+    def find(self, wanted: pl.DataFrame) -> Array:
+        """The row of each wanted key among the known ones, or -1. The types must be the same."""
+        if span := integer_span(wanted, wanted.height // 4):  # look up each possible key once
+            possible = pl.Series(np.arange(span.low, span.low + span.size)).to_frame()
+            return self.find(possible).take(span.offsets, mode="wrap")
+        places = self._places(wanted)
+        found = self._table.take(places, mode="wrap").astype(np.intp)
+        pending = self._mismatches(wanted, found)
+        while len(pending):
+            places[pending] += 1
+            found[pending] = guesses = self._table.take(places[pending], mode="wrap")
+            pending = pending[self._mismatches(wanted[pending], guesses)]
+        return found
+
+    def _places(self, frame: pl.DataFrame) -> Array:
+        hashes = frame.hash_rows() if frame.width > 1 else frame.to_series().hash()
+        return hashes.to_numpy().view(np.int64) & (len(self._table) - 1)
+
+    def _mismatches(self, wanted: pl.DataFrame, guesses: Array) -> Array:
+        """The rows whose guess is a known key, but another one."""
+        if not self._known.height:
+            return np.empty(0, np.intp)
+        rows = pl.Series(np.maximum(guesses, 0).astype(np.uint32))
+        differs = np.zeros(len(guesses), bool)
+        for column, known in zip(wanted, self._known, strict=True):
+            differs |= column.ne_missing(known.gather(rows)).to_numpy()
+        return np.flatnonzero(differs & (guesses >= 0))
+
+
+class IntegerSpan(NamedTuple):
+    """Integer keys in a narrow range, which need no hashing. `offsets` count from `low`."""
+
+    offsets: Array
+    low: int
+    size: int
+
+
+def integer_span(frame: pl.DataFrame, widest: int) -> IntegerSpan | None:
+    if frame.dtypes != [pl.Int64] or not frame.height or frame.to_series().has_nulls():
+        return None
+    numbers = frame.to_series().to_numpy()
+    low = int(numbers.min())
+    size = int(numbers.max()) - low + 1
+    return IntegerSpan(numbers - low if low else numbers, low, size) if size <= widest else None
+
+
+class KeyTable:
+    """Distinct keys of one column or several, in canonical types. A key's position is its row."""
+
+    def __init__(self, columns: Sequence[pl.Series]) -> None:
+        self.frame = pl.DataFrame([column.alias(f"key{at}") for at, column in enumerate(columns)])
+        self._indexes: dict[tuple[pl.DataType, ...], tuple[HashIndex, Array | None]] = {}
+        self._remembered: dict[tuple[Any, ...], int] = {}
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeyTable, (self.frame.get_columns(),)
+
+    def find(self, columns: Sequence[pl.Series]) -> Array:
+        """The position of each row's key, or -1. Keys that cannot be compared are an error."""
+        use_polars()
+        converted, is_lost = [], None
+        for column, known in zip(columns, self.frame, strict=True):
+            if isinstance(column.dtype, pl.Duration) and known.dtype == pl.Int64:
+                column = column.to_physical()  # as artifacts of format 1 store a duration
+            column = keys.canonical(column.alias(""))
+            converted.append(_comparable(column, known).alias(known.name))
+            if converted[-1].null_count() > column.null_count():
+                lost = (converted[-1].is_null() & column.is_not_null()).to_numpy()
+                is_lost = lost if is_lost is None else is_lost | lost
+        wanted = pl.DataFrame(converted)
+        index, positions = self._index(tuple(wanted.dtypes))
+        found = index.find(wanted)
+        if positions is not None:
+            found = positions[found]
+        return found if is_lost is None else np.where(is_lost, -1, found)
+
+    def find_one(self, *values: Any) -> int:
+        """`find` for the Python values of one row. The usual cases need no Polars."""
+        try:
+            return self._remembered[values]
+        except (KeyError, TypeError):
+            pass
+        if (position := self._find_plain(values)) is None:
+            for value, dtype in zip(values, self.frame.dtypes, strict=True):
+                if isinstance(value, timedelta) and dtype == pl.Int64:
+                    raise DataError(f"the key {value!r} cannot be matched with whole numbers", "fit again")
+            position = int(self.find([keys.from_values([value]) for value in values])[0])
+        # A float equals its narrower twin in a dict, but need not be the same key.
+        if len(self._remembered) < _MOST_REMEMBERED and not any(
+            isinstance(v, float | np.generic) for v in values
+        ):
+            self._remembered[values] = position
+        return position
+
+    def rank(self, column: pl.Series) -> Array:
+        """How many of these sorted periods lie strictly before each value; 0 for a missing one."""
+        use_polars()
+        known, column = self.frame.to_series(), keys.canonical(column.alias(""))
+        if column.dtype.is_integer() and known.dtype == pl.Date:
+            column = column.cast(pl.String)  # such as 20260131
+        periods = keys.convert(column, known.dtype)
+        if len(lost := column.filter(periods.is_null() & column.is_not_null())):
+            raise DataError(
+                f"the period {lost[0]} cannot be compared with the fitted ones, which are {known.dtype}",
+                "give the `as_of` column the type that it had in the fit",
+            )
+        if column.dtype.is_temporal() != known.dtype.is_temporal() and column.dtype != pl.String:
+            keys.shared_type([column.dtype, known.dtype])  # refuses a number in place of a date
+        fitted = known.to_physical().to_numpy()
+        return fitted.searchsorted(periods.to_physical().fill_null(fitted[0]).to_numpy())
+
+    def _find_plain(self, values: tuple[Any, ...]) -> int | None:
+        """The position, if each value is missing or of its column's own simple type."""
+        plain = tuple(None if keys.is_missing(value) else value for value in values)
+        for value, dtype in zip(plain, self.frame.dtypes, strict=True):
+            if value is not None and _FINAL_TYPES.get(type(value)) != dtype:
+                return None
+        return self._positions.get(plain, -1) if len(self) <= _MOST_IN_DICT else None
+
+    @cached_property
+    def _positions(self) -> dict[tuple[Any, ...], int]:
+        rows = zip(*(column.to_list() for column in self.frame), strict=True)
+        return {row: position for position, row in enumerate(rows)}
+
+    def _index(self, types: tuple[pl.DataType, ...]) -> tuple[HashIndex, Array | None]:
+        """An index of the keys that these types can hold, with their positions and then -1."""
+        if types not in self._indexes:
+            converted = pl.DataFrame(list(map(keys.convert, self.frame, types)))
+            positions = None
+            if converted.schema != self.frame.schema:
+                pairs = zip(converted, self.frame, strict=True)
+                usable = np.all([(new.is_null() == old.is_null()).to_numpy() for new, old in pairs], axis=0)
+                converted, positions = converted.filter(usable), np.append(np.flatnonzero(usable), -1)
+                keys.refuse_collisions(self.frame.filter(usable), converted)
+                if not converted.height:
+                    raise DataError(
+                        f"keys of type {' and '.join(map(str, types))} cannot be matched with the fitted "
+                        f"ones, such as {', '.join(map(repr, self.frame.row(-1)))}",
+                        "give the column the type that it had in the fit",
+                    )
+            self._indexes[types] = HashIndex(converted), positions
+        return self._indexes[types]
+
+
+def _comparable(column: pl.Series, known: pl.Series) -> pl.Series:
+    """Canonical keys in the type in which they are compared with the known ones."""
+    if column.dtype == known.dtype:
+        return column
+    if column.null_count() == len(column):
+        return keys.convert(column, known.dtype)
+    if known.null_count() == len(known):
+        return column
+    if column.dtype.is_float() and known.dtype.is_float():
+        return keys.convert(column, pl.Float32())
+    dtype = keys.shared_type([column.dtype, known.dtype])
+    if column.dtype.is_float() and known.dtype.is_integer():
+        if len(rounded := column.filter(column.abs() >= _WHOLE_IN_FLOAT[column.dtype])):
+            raise DataError(
+                f"the key {rounded[0]} is a float too large to name one whole number",
+                "give the column an integer type",
+            )
+        dtype = known.dtype
+    if known.dtype == pl.Binary:
+        return keys.lower_uuids(column)
+    converted = keys.convert(column, dtype)
+    if column.dtype == pl.String and dtype.is_temporal():
+        # A date in a spelling that is not understood may well be a known one.
+        unread = column.filter(keys.convert(column, _widest(dtype)).is_null() & column.is_not_null())
+        if len(unread):
+            raise DataError(f"the key {unread[0]!r} cannot be read as a {dtype}, as the fitted ones are")
+    return converted
+
+
+def _widest(dtype: pl.DataType) -> pl.DataType:
+    return pl.Datetime("us") if dtype == pl.Date else dtype
+
+
+def fold_of(column: pl.Series, folds: int) -> Array:
+    """Each key's fold: a whole number modulo `folds`, or else the CRC-32 of its text. -1 if missing."""
+    use_polars()
+    column = keys.canonical(column.alias(""))
+    if column.dtype == pl.Boolean or column.dtype.is_temporal():
+        column = column.to_physical().cast(pl.Int64)
+    elif column.dtype.is_numeric() and not column.dtype.is_integer():
+        whole = keys.convert(column, pl.Int64())
+        if whole.null_count() > column.null_count():
+            raise DataError("`fold_by` holds numbers that are not whole", "use an id, a date or text")
+        column = whole
+    if column.dtype.is_integer():
+        return (column % folds).cast(pl.Int64).fill_null(-1).to_numpy()
+    text = keys.convert(column, pl.String())
+    distinct = text.drop_nulls().unique()
+    each = [fold_of_text(key, folds) for key in distinct]
+    return text.replace_strict(distinct, each, default=-1, return_dtype=pl.Int64).to_numpy()
+
+
+def fold_of_text(text: str, folds: int) -> int:
+    return zlib.crc32(text.encode()) % folds

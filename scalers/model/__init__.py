@@ -1,0 +1,1 @@
+"""The fitted scaler: made from statistics, saved as an artifact, and merged."""

@@ -1,0 +1,298 @@
+"""The statistics of one batch of rows, from files or from memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+
+from scalers import floats, keys
+from scalers.errors import DataError
+from scalers.forks import use_polars
+from scalers.key_table import fold_of
+from scalers.pipelines.fit.request import ALL_COLUMNS, ColumnSlice, Layout, LayoutRequest, StatisticsRequest
+from scalers.ragged import Array
+from scalers.stats.batch import Batch
+from scalers.stats.counts import Counts, CountView, check_target
+from scalers.stats.numbers import RAW
+from scalers.stats.statistics import Statistics
+from scalers.steps.step import Domain
+from scalers.threads import parallel_map
+
+if TYPE_CHECKING:
+    from scalers.dataset.reader import EncodedValues
+    from scalers.dataset.where import Condition
+
+BATCH_ROWS = 1 << 20
+SORTED_ROWS = 1 << 22
+
+_BLOCK_VALUES = 1 << 24
+_TEXT_WIDTH = 3  # a row of text takes about as much memory as this many numbers
+
+
+class Rows(Protocol):
+    """Rows that share a layout."""
+
+    layout: Layout
+    count: int
+
+    def width(self, name: str) -> int:
+        """About how many values a row has in a vector column."""
+
+    def read(self, names: Sequence[str]) -> pl.DataFrame:
+        """These columns in order, under any names. Partition keys are text, and absent ones null."""
+
+    def read_encoded(self, name: str) -> "Sequence[EncodedValues] | None":
+        """A column as dictionaries and indices, if it is stored so."""
+
+
+@dataclass
+class PassResult:
+    """What a pass found in some rows.
+
+    `layouts` has the first file and the number of files with each, and `widths` the first file and the
+    length of each vector column.
+    """
+
+    statistics: Statistics = field(default_factory=Statistics)
+    layouts: dict[Layout, tuple[str, int]] = field(default_factory=dict)
+    widths: dict[str, tuple[str, int]] = field(default_factory=dict)
+    rows: int = 0
+    bytes_read: int = 0
+    files_skipped: int = 0
+
+    @staticmethod
+    def merge(parts: Sequence["PassResult"]) -> "PassResult":
+        merged = PassResult()
+        for part in parts:
+            for layout, (place, files) in part.layouts.items():
+                first, count = merged.layouts.get(layout, (place, 0))
+                merged.layouts[layout] = (first, count + files)
+            for name, (place, width) in part.widths.items():
+                first, expected = merged.widths.setdefault(name, (place, width))
+                if width != expected:
+                    raise DataError(
+                        f"column {name!r} has lists of {expected} values in {first}, but of {width} "
+                        f"in {place}",
+                        "a vector column needs lists of one length",
+                    )
+            merged.rows += part.rows
+            merged.bytes_read += part.bytes_read
+            merged.files_skipped += part.files_skipped
+        merged.statistics = Statistics.merge([part.statistics for part in parts])
+        return merged
+
+    @staticmethod
+    def side_by_side(slices: Sequence["PassResult"]) -> "PassResult":
+        """The columns of all the column slices of some rows."""
+        return replace(
+            slices[0],
+            statistics=Statistics.side_by_side([each.statistics for each in slices]),
+            widths={name: width for each in slices for name, width in each.widths.items()},
+            bytes_read=sum(each.bytes_read for each in slices),
+        )
+
+    def split(self, shards: int) -> list["PassResult"]:
+        first, *rest = self.statistics.split(shards)
+        return [replace(self, statistics=first), *map(PassResult, rest)]
+
+    @staticmethod
+    def join(shards: Sequence["PassResult"]) -> "PassResult":
+        return replace(shards[0], statistics=Statistics.join([shard.statistics for shard in shards]))
+
+
+class _Selection(NamedTuple):
+    """The rows that count (None for all), their weights, and how many rows `where` selects."""
+
+    kept: Array | None
+    weights: Array | None
+    selected: int
+
+    def of(self, column: pl.Series) -> pl.Series:
+        return column if self.kept is None else column.filter(self.kept)
+
+
+def aggregate(
+    rows: Rows, request: StatisticsRequest, place: str, columns: ColumnSlice = ALL_COLUMNS
+) -> PassResult:
+    """Measure some rows, reading each column once and only a block of columns at a time."""
+    use_polars()
+    request = request.suited_to(rows.layout)
+    wanted = request.for_layout(rows.layout)
+    if not rows.count:
+        return PassResult()
+    # A key that is also stored is read, to be checked against its folder.
+    unstored = set(rows.layout.keys) - dict(rows.layout.types).keys()
+    conditions = request.where.on_rows(unstored) if request.where else ()
+    controls = list(
+        dict.fromkeys([*request.controls, *(name for each in conditions for name in sorted(each.names))])
+    )
+    ours = dict.fromkeys(columns.cut(wanted.columns))
+    widths = {name: rows.width(name) for name in wanted.vectors}
+    only_counted = [name for name in ours if name not in wanted.numbers[RAW] and name not in controls]
+    first, *later = _blocks(
+        [name for name in ours if name in wanted.numbers[RAW] and name not in controls], widths, rows.count
+    )
+
+    frame = rows.read([*first, *controls]) if first or controls else pl.DataFrame()
+    control = {name: frame.to_series(len(first) + at) for at, name in enumerate(controls)}
+    selection = _select(rows, request, conditions, control)
+    count = rows.count if selection.kept is None else int(selection.kept.sum())
+    if not count:
+        return PassResult(rows=selection.selected)
+    control = {name: selection.of(control[name]) for name in request.controls}
+    batch = Batch(
+        wanted.numbers,
+        rows=count,
+        keys=control,
+        weights=selection.weights,
+        widths=widths,
+        ranks_only=request.ranks_only,
+    )
+    counter = _Counter(wanted, control, selection, count)
+
+    def measure(names: list[str], block: pl.DataFrame) -> None:
+        positions = [at for at, name in enumerate(names) if name in ours]
+        if len(positions) < len(names):
+            names, block = [names[at] for at in positions], block[:, positions]
+        if names:
+            block = block if selection.kept is None else block.filter(selection.kept)
+            counter.add_columns(names, block)
+            numeric = [at for at, name in enumerate(names) if name in wanted.numbers[RAW]]
+            if len(numeric) < len(names):
+                names, block = [names[at] for at in numeric], block[:, numeric]
+            _check_domains(names, block, wanted.domains)
+            batch.add(names, block)
+
+    measure([*first, *controls], frame)
+    del frame  # one block in memory at a time
+    for block in later:
+        measure(block, rows.read(block))
+    undone = [name for name in only_counted if not counter.add_encoded(name, rows)]
+    for block in _blocks(undone, dict.fromkeys(undone, _TEXT_WIDTH), rows.count) if undone else ():
+        measure(block, rows.read(block))
+
+    statistics = Statistics(batch.finish(), counter.finish())
+    found = {
+        name: (place, dimension + 1) for name, dimension in statistics.raw.features if dimension is not None
+    }
+    return PassResult(statistics, widths=found, rows=selection.selected)
+
+
+class _Counter:
+    """Counts the columns of one batch. `control` has the keys and targets of the rows that count."""
+
+    def __init__(
+        self, wanted: LayoutRequest, control: Mapping[str, pl.Series], selection: _Selection, rows: int
+    ) -> None:
+        self.views, self.control, self.selection, self.rows = wanted.counts, control, selection, rows
+        self.counts: dict[CountView, Counts] = {}
+        self._targets: dict[str | None, Array | None] = {None: None}
+        self._folds: dict[CountView, pl.Series] = {}
+        for view in self.views.get(None, ()):
+            if view.target is not None:
+                self._targets[view.target] = target = floats.numbers(control[view.target]).astype(np.float64)
+                check_target(target, view.target)
+                if view.fold_by is not None:
+                    self._folds[view] = _folds(control[view.fold_by], view, target)
+
+    def add_columns(self, names: Sequence[str], block: pl.DataFrame) -> None:
+        work = [
+            (view, block.to_series(at)) for at, name in enumerate(names) for view in self.views.get(name, ())
+        ]
+        self.counts.update(
+            zip((view for view, _ in work), parallel_map(lambda item: self._count(*item), work), strict=True)
+        )
+
+    def add_encoded(self, name: str, rows: Rows) -> bool:
+        """Count a column by its dictionaries' indices, if it has such and only plain counts are wanted."""
+        view = CountView(name)
+        if self.views[name] != [view] or not (encoded := rows.read_encoded(name)):
+            return False
+        kept, weights = self.selection.kept, self.selection.weights
+        counts, start, first_weight = [], 0, 0
+        for dictionary, indices in encoded:
+            own = indices if kept is None else indices[kept[start : start + len(indices)]]
+            own_weights = None if weights is None else weights[first_weight : first_weight + len(own)]
+            counts.append(np.bincount(own, own_weights, len(dictionary) + 1))
+            start, first_weight = start + len(indices), first_weight + len(own)
+        values = pl.concat([dictionary.extend_constant(None, 1) for dictionary, _ in encoded])
+        self.counts[view] = Counts.merge(view, [Counts.of_dictionary(values, np.concatenate(counts))])
+        return True
+
+    def finish(self) -> dict[CountView, Counts]:
+        for view in self.views.get(None, ()):
+            if view == CountView(None) and self.selection.weights is None:
+                self.counts[view] = Counts.of_dictionary(pl.Series([None]), np.array([self.rows]))
+            else:
+                self.counts[view] = self._count(view, pl.Series(dtype=pl.Boolean).clear(self.rows))
+        return self.counts
+
+    def _count(self, view: CountView, values: pl.Series) -> Counts:
+        if view.presence_only:
+            values = keys.canonical(values).is_not_null().replace(False, None)
+        folds = [] if view.fold_by is None else [self._folds[view._replace(column=None)]]
+        columns = [*(self.control[name] for name in view.keys), *folds, values]
+        return Counts.of(columns, self.selection.weights, self._targets[view.target])
+
+
+def _folds(column: pl.Series, view: CountView, target: Array) -> pl.Series:
+    folds = fold_of(column, view.folds)
+    if ((folds < 0) & ~np.isnan(target)).any():
+        raise DataError(
+            f"column {view.fold_by!r} has a missing value, so that row's fold is unknown",
+            "choose a `fold_by` column that every row has, or leave such rows out with `where`",
+        )
+    return pl.Series(np.maximum(folds, 0))
+
+
+def _blocks(names: list[str], widths: dict[str, int], rows: int) -> list[list[str]]:
+    """Runs of columns of about equal bulk, since each costs a scan of the footers."""
+    bulk = rows * sum(widths.get(name, 1) for name in names)
+    most = -(-bulk // max(1, round(bulk / _BLOCK_VALUES)))
+    blocks: list[list[str]] = [[]]
+    size = 0
+    for name in names:
+        if size >= most:
+            blocks.append([])
+            size = 0
+        size += rows * widths.get(name, 1)
+        blocks[-1].append(name)
+    return blocks
+
+
+def _select(
+    rows: Rows, request: StatisticsRequest, conditions: Sequence["Condition"], control: dict[str, pl.Series]
+) -> _Selection:
+    kept = weights = None
+    if conditions:
+        kept = np.logical_and.reduce(
+            [each.holds(control, rows.layout.keys, rows.count) for each in conditions]
+        )
+    selected = rows.count if kept is None else int(kept.sum())
+    if request.weight is not None:
+        weights = floats.numbers(control[request.weight]).astype(np.float64)
+        considered = weights if kept is None else weights[kept]
+        if len(wrong := considered[~((considered >= 0) & (considered < np.inf))]):
+            found = "null or NaN" if np.isnan(wrong[0]) else f"{wrong[0]:g}"
+            raise DataError(
+                f"the weight column {request.weight!r} holds {found}",
+                "weights must be finite and 0 or more; `where` can leave such rows out",
+            )
+        kept = weights > 0 if kept is None else kept & (weights > 0)
+        weights = weights[kept]
+    return _Selection(None if kept is None or kept.all() else kept, weights, selected)
+
+
+def _check_domains(names: list[str], frame: pl.DataFrame, domains: dict[str, Domain]) -> None:
+    for at, name in enumerate(names if domains else ()):
+        if name in domains:
+            column = frame.to_series(at)
+            flat = floats.elements(column, name)[0] if floats.is_vector(column.dtype) else column
+            lowest = flat.min() if flat.dtype != pl.Null else None
+            if lowest is not None and float(lowest) <= domains[name].above:  # type: ignore[arg-type]
+                raise DataError(
+                    domains[name].complaint(name, float(lowest)),  # type: ignore[arg-type]
+                    "leave such rows out with `where`, or choose a method that takes them",
+                )

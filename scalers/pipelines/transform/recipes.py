@@ -1,0 +1,113 @@
+"""How the files of one schema get their new columns: what is computed together, and by which route."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import polars as pl
+
+from scalers.formula.evaluate import Evaluator
+from scalers.formula.plan import Output, Plan
+from scalers.formula.sharing import SharedWork
+from scalers.formula.tree import walk
+from scalers.parquet.changes import Change, Edit
+from scalers.parquet.plain import NumberLayout
+from scalers.parquet.schema import Column, Schema
+
+# A one-hot column's results are computed and written this many at a time, to bound their memory.
+_OUTPUTS_AT_ONCE = 64
+_CHEAP_NODES = {"column", "constant", "number", "add", "subtract", "multiply", "divide", "minimum", "maximum"}
+
+
+class Recipe:
+    """Outputs that read the same stored columns, and so are computed together.
+
+    `source` is the stored column that the first is made from, if the file has it. With `by_value` that
+    is the only stored column that they read, so the dictionary route is open to them.
+    """
+
+    def __init__(self, outputs: Sequence[Output], schema: Schema, by_value: bool) -> None:
+        self.outputs, self.by_value = outputs, by_value
+        self.source: Column | None = schema.columns.get(outputs[0].source)
+        self.inputs = list(dict.fromkeys(name for output in outputs for name in output.inputs))
+        self.checks = list(dict.fromkeys(check for output in outputs for check in output.checks))
+        # Whether what a null gives must be computed, and is not simply null.
+        self.computes_null = bool(self.checks) or not all(output.keeps_nulls for output in outputs)
+        roots = [root for output in outputs for root in output.roots]
+        nodes = walk(roots)
+        self.is_cheap = all(node.op in _CHEAP_NODES for node in nodes)
+        self.layout: NumberLayout | None = None
+        if by_value and self.source:
+            uses = [arg for node in nodes if node.op != "number" for arg in node.args]
+            if not any(use.op == "column" and use.data == self.source.name for use in (*uses, *roots)):
+                self.layout = NumberLayout.of(self.source)
+
+    @cached_property
+    def evaluators(self) -> list[Evaluator]:
+        """Between them they make every output, and the first makes every check."""
+        if not self.by_value or len(self.outputs) <= _OUTPUTS_AT_ONCE:
+            return [Evaluator(self.outputs)]
+        first, *rest = self.outputs
+        outputs = [replace(first, checks=tuple(self.checks)), *(replace(each, checks=()) for each in rest)]
+        return [
+            Evaluator(outputs[at : at + _OUTPUTS_AT_ONCE]) for at in range(0, len(outputs), _OUTPUTS_AT_ONCE)
+        ]
+
+
+class Recipes:
+    """All the recipes for files with one schema, whose folders give the same keys.
+
+    Attributes:
+        by_output: Each output's recipe, by the output's name.
+        edit: What happens to the file's columns.
+        verified: The keys that are both stored and in a folder's name, and must agree with it.
+        per_file: What the recipes by value share, which depends on folders alone.
+        per_group: What the other recipes share, which is computed for each row group.
+    """
+
+    def __init__(self, plan: Plan, schema: Schema, folder_keys: Collection[str], inverse: bool) -> None:
+        self.schema, self.folder_keys = schema, folder_keys
+        stored = schema.columns
+        outputs = [
+            each
+            for each in plan.outputs
+            if each.source in stored or each.source in folder_keys or each.fills_absent
+        ]
+        # What an inverse replaces holds transformed values, which no folder spells.
+        transformed = {name for output in outputs for name in output.replaces} if inverse else set()
+        self.verified = {
+            name
+            for name in folder_keys
+            if name in stored and name not in transformed and plan.inputs.get(name) == "key"
+        }
+        self.edit = Edit(tuple(_change(output, stored.get(output.source)) for output in outputs))
+
+        by_value: dict[str, list[Output]] = {}
+        by_row: dict[object, list[Output]] = {}
+        for output in outputs:
+            read = frozenset(name for name in output.inputs if name in stored)
+            if output.width:  # alone, so that a long chunk of vectors can be streamed
+                by_row[output.name] = [output]
+            elif read == {output.source} and output.source not in self.verified:
+                by_value.setdefault(output.source, []).append(output)
+            else:
+                by_row.setdefault(read, []).append(output)
+        self.per_file, self.per_group = SharedWork([*by_value.values()]), SharedWork([*by_row.values()])
+        recipes = [Recipe(each, schema, by_value=True) for each in self.per_file.remainders]
+        recipes += [Recipe(each, schema, by_value=False) for each in self.per_group.remainders]
+        self.by_output = {output.name: recipe for recipe in recipes for output in recipe.outputs}
+        self.is_cheap = all(recipe.is_cheap for recipe in recipes)
+
+    def serves(self, schema: Schema, folder_keys: Collection[str]) -> bool:
+        return self.schema.matches(schema) and self.folder_keys == folder_keys
+
+
+def _change(output: Output, source: Column | None) -> Change:
+    """A new column is required only if its source is, and nothing else can make it null."""
+    has_values = source is not None and source.type != "null"
+    dtype = (
+        None if output.keeps_type and has_values else pl.List(output.dtype) if output.width else output.dtype
+    )
+    may_add_nulls = output.blank is not None or (output.value.kind == "key" and not output.keeps_type)
+    optional = source is None or source.optional or not has_values or may_add_nulls
+    return Change(output.name, dtype, optional, source=output.source, replaces=output.replaces)

@@ -1,0 +1,179 @@
+"""Making the new chunks of one row group, each by the cheapest route that is open to it."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from scalers.dataset.folder_keys import key_values
+from scalers.dataset.listing import DataFile
+from scalers.dataset.reader import ParquetFile
+from scalers.errors import DataError
+from scalers.formula.evaluate import Column as Values
+from scalers.formula.numpy_backend import Program
+from scalers.notices import Notices
+from scalers.parquet import recode
+from scalers.parquet.chunk import EncodedChunk, SourceChunk, Span
+from scalers.parquet.dictionary import DictionaryChunk, open_chunk
+from scalers.parquet.footer import Group
+from scalers.parquet.new_column import NewColumn
+from scalers.parquet.shapes import has_checksum
+from scalers.pipelines.transform.recipes import Recipe, Recipes
+
+# A chunk of vectors with more elements than this is decoded and written this many at a time.
+_ELEMENTS_AT_ONCE = 1 << 21
+_PAGE_HEADER_START = 24
+
+# The bytes of chunks that were fetched.
+Fetched = Mapping[Span, bytes]
+
+
+@dataclass
+class FileContext:
+    """What the row groups of one file share. `constants` are the inputs that it does not store."""
+
+    file: DataFile
+    source: ParquetFile
+    recipes: Recipes
+    new_columns: Mapping[str, NewColumn]
+    notices: Notices = field(default_factory=Notices)
+    constants: dict[str, Values] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        shared = self.recipes.per_file
+        if shared.inputs:
+            self.constants |= shared.compute({name: self.constant(name) for name in shared.inputs})
+
+    def constant(self, name: str) -> Values:
+        """One value that stands for every row: a folder's key, or null for a column that the file lacks."""
+        if name not in self.constants:
+            is_key = name in self.recipes.folder_keys
+            self.constants[name] = key_values(name, [self.file], [1], None) if is_key else pl.Series([None])
+        return self.constants[name]
+
+
+class RowGroupMaker:
+    """Threads may make different recipes at once."""
+
+    def __init__(self, context: FileContext, group: Group, chunks: list[SourceChunk]) -> None:
+        self.context, self.group, self.chunks = context, group, chunks
+        self._stored = context.source.footer.schema.columns
+        self._lock = threading.Lock()
+        self._shared: dict[str, Values] | None = None
+
+    def release(self) -> None:
+        self._shared = None
+
+    def chunk_of(self, recipe: Recipe) -> SourceChunk:
+        """The chunk that a recipe's new ones take after."""
+        return self.chunks[recipe.source.leaves[0] if recipe.source else 0]
+
+    def is_streamed(self, recipe: Recipe) -> bool:
+        return bool(
+            recipe.outputs[0].width and recipe.source and self.chunk_of(recipe).values > _ELEMENTS_AT_ONCE
+        )
+
+    def by_dictionary(
+        self, recipe: Recipe, data: bytes, routes: Counter[str]
+    ) -> dict[str, EncodedChunk] | None:
+        """The chunks of a recipe by value, from its source's entries. None if they must be recoded."""
+        assert recipe.source
+        new_columns = self.context.new_columns
+        if any(new_columns[output.name].number_type is None for output in recipe.outputs):
+            return None
+        if not (chunk := open_chunk(self.chunk_of(recipe), data, recipe.source, recipe.layout)):
+            return None
+        count, entries = len(chunk.entries), chunk.entries
+        if recipe.computes_null and recipe.source.optional:
+            entries = (
+                entries.extend_constant(None, 1)
+                if isinstance(entries, pl.Series)
+                else np.append(entries, np.nan)
+            )
+        columns = {name: self.context.constant(name) for name in recipe.inputs if name != recipe.source.name}
+        columns[recipe.source.name] = entries
+        made, per_entry = {}, Notices()
+        for evaluator in recipe.evaluators:
+            try:
+                results = evaluator.run(columns, len(entries), per_entry)
+            except DataError:  # perhaps for an entry that no row has, which recoding will show
+                return None
+            for output, result in zip(evaluator.outputs, results, strict=True):
+                made[output.name] = chunk.map(
+                    result[:count] if output.keeps_nulls else result, new_columns[output.name]
+                )
+        if per_entry.reports:
+            self._count_rows(recipe, columns, chunk, len(entries))
+        routes["dictionary"] += len(made)
+        return made
+
+    @np.errstate(all="ignore")
+    def _count_rows(
+        self, recipe: Recipe, columns: Mapping[str, Values], chunk: DictionaryChunk, entries: int
+    ) -> None:
+        """Report the rows whose entries meet a check."""
+        checks = [check for check in recipe.checks if check.kind]
+        for check, met in zip(
+            checks, Program([check.condition for check in checks]).run(columns), strict=True
+        ):
+            rows = np.sum(chunk.row_counts[:entries], where=met)
+            self.context.notices.add(check.kind or "", check.columns[0], int(rows))
+
+    def recoded(self, recipe: Recipe, fetched: Fetched, routes: Counter[str]) -> dict[str, EncodedChunk]:
+        """The chunks of any recipe, computed from decoded rows."""
+        routes["recode"] += len(recipe.outputs)
+        context, like = self.context, self.chunk_of(recipe)
+        known = {} if recipe.by_value else self._shared_values(fetched)
+        first_page = fetched.get(like.span) or context.source.read([(like.start, _PAGE_HEADER_START)])[0]
+        checksummed = bool(like.size) and has_checksum(first_page)
+        if self.is_streamed(recipe):
+            column = context.new_columns[recipe.outputs[0].name]
+            batches = self._vector_batches(recipe, known)
+            return {column.change.name: recode.encode_in_batches(column, batches, like, checksummed)}
+        columns = known | self._read([name for name in recipe.inputs if name not in known], fetched)
+        made: dict[str, Chunk] = {}
+        for evaluator in recipe.evaluators:
+            results = evaluator.series(columns, self.group.rows, context.notices)
+            names = [output.name for output in evaluator.outputs]
+            new = [
+                recode.ColumnValues(context.new_columns[name], values, like)
+                for name, values in zip(names, results, strict=True)
+            ]
+            made |= dict(zip(names, recode.encode(new, checksummed), strict=True))
+        return made
+
+    def _vector_batches(self, recipe: Recipe, known: dict[str, Values]) -> Iterator[pl.Series]:
+        assert recipe.source
+        [evaluator], name = recipe.evaluators, recipe.source.name
+        others = {each: known[each] for each in recipe.inputs if each in known and each != name}
+        others |= self._read([each for each in recipe.inputs if each not in others and each != name], {})
+        batch_rows, start = max(1, _ELEMENTS_AT_ONCE // (recipe.outputs[0].width or 1)), 0
+        for vectors in self.context.source.decode_in_batches(self.group, recipe.source, batch_rows):
+            stop = start + len(vectors)
+            columns = {
+                each: values if len(values) == 1 else values[start:stop] for each, values in others.items()
+            }
+            yield from evaluator.series(columns | {name: vectors}, len(vectors), self.context.notices)
+            start = stop
+
+    def _shared_values(self, fetched: Fetched) -> dict[str, Values]:
+        """What the recipes share, and the columns that it came from. The first to need it computes it."""
+        with self._lock:
+            if self._shared is None:
+                shared = self.context.recipes.per_group
+                columns = self._read(shared.inputs, fetched)
+                self._shared = columns | shared.compute(columns)
+            return self._shared
+
+    def _read(self, names: Sequence[str], fetched: Fetched) -> dict[str, Values]:
+        context = self.context
+        columns = {name: context.constant(name) for name in names if name not in self._stored}
+        if stored := [name for name in names if name in self._stored]:
+            decoded = context.source.decode([self.group], stored, fetched)
+            for name, values in zip(stored, decoded, strict=True):
+                is_key = name in context.recipes.verified
+                columns[name] = key_values(name, [context.file], [len(values)], values) if is_key else values
+        return columns

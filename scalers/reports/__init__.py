@@ -1,0 +1,1 @@
+"""What jobs tell: their results, drift, and the HTML page."""

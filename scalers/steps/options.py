@@ -1,0 +1,59 @@
+"""Checking a step's options, whether they came from Python or from a file."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, Literal, get_args, get_origin
+
+import msgspec
+import numpy as np
+
+from scalers.errors import ConfigError, suggest
+
+_NAME_LISTS = ("columns", "exclude", "by")
+_NAMES = ("as_of", "target", "fold_by")
+
+
+def normalise(step: msgspec.Struct) -> None:
+    """Give each option of a frozen step its declared type, or refuse it."""
+    for option in _options(type(step)):
+        value = _checked(option, getattr(step, option.name))
+        # A repr leaves out the options that are their default, which it knows by identity.
+        is_default = type(value) is type(option.default) and value == option.default
+        msgspec.structs.force_setattr(step, option.name, option.default if is_default else value)
+
+
+@cache
+def _options(cls: type[msgspec.Struct]) -> tuple[msgspec.structs.FieldInfo, ...]:
+    return msgspec.structs.fields(cls)
+
+
+def _checked(option: msgspec.structs.FieldInfo, value: Any) -> Any:
+    value = _without_numpy(value)
+    if option.name in _NAME_LISTS and value is not None:
+        is_one = isinstance(value, str) or not isinstance(value, Iterable)
+        value = [_name(_without_numpy(item)) for item in ([value] if is_one else value)]
+    elif option.name in _NAMES:
+        value = _name(value)
+    try:
+        converted = msgspec.convert(value, option.type)
+    except msgspec.ValidationError as error:
+        kinds = (option.type, *get_args(option.type))
+        choices = [name for kind in kinds if get_origin(kind) is Literal for name in get_args(kind)]
+        hint = suggest(str(value), choices) if choices else str(error)
+        raise ConfigError(f"{option.name} cannot be {value!r}", hint) from None
+    return tuple(converted) if isinstance(converted, list) else converted
+
+
+def _name(label: Any) -> Any:
+    """pandas' columns may have numbers as labels."""
+    return str(label) if type(label) is int else label
+
+
+def _without_numpy(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_without_numpy(item) for item in value]
+    if isinstance(value, Mapping):
+        return {_without_numpy(key): _without_numpy(item) for key, item in value.items()}
+    return value
