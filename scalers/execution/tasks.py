@@ -10,6 +10,8 @@ import threading
 from contextlib import nullcontext, suppress
 from typing import Any
 
+import cloudpickle
+
 from scalers.execution.cancel import Token
 from scalers.threads import busy, cores
 
@@ -28,7 +30,7 @@ class Parcel:
 
     def pickled(self) -> bytes:
         if self._pickled is None:
-            self._pickled = pickle.dumps(self._value)
+            self._pickled = cloudpickle.dumps(self._value)
         return self._pickled
 
     def open(self) -> Any:

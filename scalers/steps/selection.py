@@ -83,9 +83,8 @@ def _verify_names(
 ) -> None:
     settings = step.settings
     named = {"as_of": settings.as_of, "fold_by": settings.fold_by, "target": step.target_column}
-    roles = dict.fromkeys(settings.by, "by") | {
-        name: role for role, name in named.items() if name is not None
-    }
+    roles = dict.fromkeys(settings.by, "by")
+    roles |= {name: role for role, name in named.items() if name is not None}
     for name in roles:
         require(name, types, place)
     for pattern in step.exclude:

@@ -134,7 +134,7 @@ class RowGroupMaker:
             batches = self._vector_batches(recipe, known)
             return {column.change.name: recode.encode_in_batches(column, batches, like, checksummed)}
         columns = known | self._read([name for name in recipe.inputs if name not in known], fetched)
-        made: dict[str, Chunk] = {}
+        made: dict[str, EncodedChunk] = {}
         for evaluator in recipe.evaluators:
             results = evaluator.series(columns, self.group.rows, context.notices)
             names = [output.name for output in evaluator.outputs]
