@@ -18,7 +18,7 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-integration: .venv/has-integration .venv-airflow/has-airflow .azurite/has-azurite system-packages
+integration: .venv/has-integration .venv-airflow/has-airflow .azurite/has-azurite .mysql/has-mysql system-packages
 	$(BIN)/pytest -q tests/integration
 
 benchmark: .venv/has-benchmark .venv-ray/has-ray
@@ -62,4 +62,9 @@ $(BIN)/pip:
 # Microsoft's emulator of Azure Storage. Later versions need Node.js 22.
 .azurite/has-azurite:
 	npm install --silent --ignore-scripts --no-audit --prefix .azurite azurite@3.35
+	touch $@
+
+# Debian has only MariaDB, whose SQL differs.
+.mysql/has-mysql:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.mysql --channel conda-forge 'mysql-server>=8.4'
 	touch $@
