@@ -109,8 +109,9 @@ def merge(
     return 0
 
 
-def export(artifact: str, dialect: str, table: str, config: str | None) -> int:
-    terminal.show_sql(scalers.to_sql(scalers.load(artifact, read_config(config).storage), dialect, table))
+def export(artifact: str, columns: Sequence[str], config: str | None, **options: Any) -> int:
+    fitted = scalers.load(artifact, read_config(config).storage)
+    terminal.show_sql(scalers.to_sql(fitted, columns=_names(columns) or None, **options))
     return 0
 
 
@@ -158,15 +159,13 @@ def _steps(settings: Config, flags: dict[str, Any]) -> list[Step]:
         raise ConfigError(
             f"--{next(iter(given))} cannot be used beside [[step]] in the config file", "put it in the step"
         )
-    # As in CSV, a name with a comma goes in double quotes.
-    lists = {
-        name: [
-            item.strip() for row in csv.reader(value, skipinitialspace=True) for item in row if item.strip()
-        ]
-        for name, value in given.items()
-        if name != "method"
-    }
+    lists = {name: _names(value) for name, value in given.items() if name != "method"}
     return settings.step or [make_step(given | lists)]
+
+
+def _names(lists: Sequence[str]) -> list[str]:
+    """As in CSV, a name with a comma goes in double quotes."""
+    return [item.strip() for row in csv.reader(lists, skipinitialspace=True) for item in row if item.strip()]
 
 
 def _described(fitted: scalers.FittedScaler, with_parameters: bool) -> dict[str, Any]:

@@ -155,9 +155,18 @@ def check(**flags: Any) -> None:
     "--dialect",
     metavar="NAME",
     required=True,
-    help="duckdb, postgres, spark, or another that sqlglot writes.",
+    help="duckdb, postgres, spark, sqlite, mysql or clickhouse; or, not tested on the engine, bigquery, "
+    "snowflake, databricks, redshift, trino or athena.",
 )
 @click.option("--table", metavar="NAME", default="data", show_default=True, help="The table to select from.")
+@click.option("--inverse", is_flag=True, help="Restore scaled data.")
+@click.option("--new-rows", is_flag=True, help="No row was in the fit, so target means come from all folds.")
+@click.option(
+    "--columns", multiple=True, metavar="A,B", help="The table's columns.  [default: those of the fit]"
+)
+@click.option(
+    "--max-bytes", type=click.IntRange(1), metavar="N", help="The longest query that the server takes."
+)
 @_config
 def export(**flags: Any) -> None:
     """Print one SQL SELECT that applies an artifact."""

@@ -1,6 +1,7 @@
 """Running one command as a process should: errors without tracebacks, signals, and exit codes."""
 
 import atexit
+import errno
 import gc
 import logging
 import os
@@ -15,6 +16,7 @@ from scalers.cli.output import FAILED, WRONG_CALL, say
 from scalers.errors import ConfigError, ScalersError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Stopped(BaseException):
@@ -67,10 +69,18 @@ def run(command: str, flags: dict[str, Any]) -> int:
                 signal.signal(number, handler_before)
 
 
+def _discard_output() -> None:
+    """Else Python would try again to write it, as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _report(error: BaseException) -> int:
     if isinstance(error, BrokenPipeError):  # as in `scalers show | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return FAILED
+    if isinstance(error, OSError) and error.errno in _DISK_IS_FULL:  # as in `scalers export > query.sql`
+        _discard_output()
+        error = ScalersError(f"cannot write the output: {error.strerror}", "free some space, and run again")
     if isinstance(error, MemoryError):
         error = ScalersError(
             "out of memory", "use fewer threads (POLARS_MAX_THREADS), or files with smaller row groups"

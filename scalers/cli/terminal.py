@@ -159,7 +159,10 @@ def show_output(description: OutputDescription) -> None:
 
 def show_sql(sql: str) -> None:
     """A name must reach the database as it is, but not a terminal."""
-    print("\n".join(map(printable, sql.split("\n"))) if sys.stdout.isatty() else sql)
+    if sys.stdout.isatty():
+        print("\n".join(map(printable, sql.split("\n"))))
+    else:
+        sys.stdout.buffer.write(f"{sql}\n".encode())  # in UTF-8, whatever the locale
 
 
 def sparkline(summary: Summary | None) -> str:

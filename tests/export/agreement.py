@@ -15,11 +15,33 @@ from scalers import formula
 from tests.support import databases, examples
 from tests.support.files import write
 
-ODD_TEXT = ["us", "US", "us ", "", "o'hare", '"; DROP TABLE `data` --', "a\\", "\\'", "\n%s", "${x}", "{0}", "東京", "😀", "é", "e"]
+ODD_TEXT = [
+    "us",
+    "US",
+    "us ",
+    "",
+    "o'hare",
+    '"; DROP TABLE `data` --',
+    "a\\",
+    "\\'",
+    "\n%s",
+    "${x}",
+    "{0}",
+    "東京",
+    "😀",
+    "é",
+    "e",
+]
 
 # 01:30 and 00:30 in UTC on this day are both 02:30 in Berlin; in March, 02:30 does not exist there.
 _AUTUMN, _SPRING = datetime(2026, 10, 25, 0, 30), datetime(2026, 3, 29, 2, 30)
-_TIMES = [_AUTUMN, _AUTUMN + timedelta(hours=1), _SPRING, _SPRING + timedelta(microseconds=999_999), _SPRING + timedelta(hours=1)]
+_TIMES = [
+    _AUTUMN,
+    _AUTUMN + timedelta(hours=1),
+    _SPRING,
+    _SPRING + timedelta(microseconds=999_999),
+    _SPRING + timedelta(hours=1),
+]
 
 # The last of each is not in the fit.
 KEYS = {
@@ -29,7 +51,9 @@ KEYS = {
     "boolean": pl.Series([True, False, False]),
     "float32": pl.Series([0.1, 0.0, 16777216.0, 0.3], dtype=pl.Float32),
     "float64": pl.Series([0.1, -0.0, 0.1 + 2**-56, 1e-300, 0.3]),
-    "decimal": pl.Series([Decimal("0.10"), Decimal("12345678901234567890.01"), Decimal("12345678901234567890.02")]),
+    "decimal": pl.Series(
+        [Decimal("0.10"), Decimal("12345678901234567890.01"), Decimal("12345678901234567890.02")]
+    ),
     "date": pl.Series([date(1969, 12, 31), date(1970, 1, 1), date(2026, 3, 29), date(2026, 3, 30)]),
     "timestamp": pl.Series(_TIMES),
     "zoned timestamp": pl.Series(_TIMES).dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"),
@@ -56,7 +80,9 @@ FUNCTIONS = {
     "probit": lambda x: formula.clip(formula.probit(x), -40, 40),
     "normal_cdf": formula.normal_cdf,
     "flags": lambda x: ((x > 0) & ~(formula.log(x) >= 0) | (x != x * x)) / 3,
-    "missing bound": lambda x: formula.minimum(1, formula.sqrt(x)) + formula.maximum(formula.log(abs(x) + 1), x),
+    "missing bound": lambda x: (
+        formula.minimum(1, formula.sqrt(x)) + formula.maximum(formula.log(abs(x) + 1), x)
+    ),
 }
 
 
@@ -117,7 +143,11 @@ def _as_compared(value, like):
 def assert_agrees(found, expected, database):
     assert list(found) == expected.columns
     for column in expected:
-        wanted = column.to_list() if database.has_nan or not column.dtype.is_float() else column.fill_nan(None).to_list()
+        wanted = (
+            column.to_list()
+            if database.has_nan or not column.dtype.is_float()
+            else column.fill_nan(None).to_list()
+        )
         values = found[column.name]
         assert len(values) == len(wanted)
         if column.dtype.is_nested():
@@ -131,7 +161,9 @@ def assert_agrees(found, expected, database):
             values, wanted = np.array(values, float), np.array(wanted, float)
             np.testing.assert_allclose(values, wanted, rtol=tolerance, atol=1e-9, err_msg=column.name)
         else:
-            assert list(map(_as_compared, values, wanted)) == list(map(_as_compared, wanted, wanted)), column.name
+            assert list(map(_as_compared, values, wanted)) == list(map(_as_compared, wanted, wanted)), (
+                column.name
+            )
             assert not any(isinstance(each, float) for each in values), column.name
 
 
@@ -145,7 +177,9 @@ class SqlAgreement:
             new_rows = {"new_rows": True} if options.get("new_rows") else {}
             expected = fitted.inverse_transform(frame) if inverse else fitted.transform(frame, **new_rows)
             found = database.run(select, frame, declared)
-            assert_agrees({name: found[name] for name in found if name not in ignore}, expected.drop(ignore), database)
+            assert_agrees(
+                {name: found[name] for name in found if name not in ignore}, expected.drop(ignore), database
+            )
             return expected
 
         return check
@@ -194,7 +228,9 @@ class SqlAgreement:
             scalers.Bins(["a"], n_bins=10, log1p=True),
             scalers.Quantile(["b"], n_quantiles=20, log1p=True),
             scalers.Chain(steps=[scalers.Power(), scalers.Bins(n_bins=10)], columns=["c"]),
-            scalers.Chain(steps=[scalers.Robust(log1p=True), scalers.Quantile(n_quantiles=20)], columns=["d"]),
+            scalers.Chain(
+                steps=[scalers.Robust(log1p=True), scalers.Quantile(n_quantiles=20)], columns=["d"]
+            ),
             scalers.Bins(["e"], n_bins=10),
         ]
         frame = numbered(dict.fromkeys("abcde", counts))
@@ -215,8 +251,12 @@ class SqlAgreement:
     def test_other_types_of_key_are_refused(self, database):
         refused = {kind: KEYS[kind] for kind in self.refuses}
         for kind, keys in (refused | {"nanosecond": pl.Series([1, 2, 3]).cast(pl.Datetime("ns"))}).items():
-            fitted = scalers.fit(pl.DataFrame({"k": keys, "x": range(len(keys))}), scalers.Standard(["x"], by=["k"]))
-            with pytest.raises(scalers.ConfigError, match=f"column 'k': {kind} keys cannot be matched exactly"):
+            fitted = scalers.fit(
+                pl.DataFrame({"k": keys, "x": range(len(keys))}), scalers.Standard(["x"], by=["k"])
+            )
+            with pytest.raises(
+                scalers.ConfigError, match=f"column 'k': {kind} keys cannot be matched exactly"
+            ):
                 scalers.to_sql(fitted, database.dialect)
 
     def test_codes_and_gaps_give_values_of_the_columns_type(self, check, database):
@@ -232,8 +272,14 @@ class SqlAgreement:
         check(filled, frame, {"text": database.ignoring_case})
 
     def test_a_key_is_decoded_before_it_picks_a_group(self, check):
-        frame = numbered({"k": ["a", "b", None, "a", "rare"] * 4 + ["b"], "on": [date(2026, 1, 1)] * 21, "x": range(21)})
-        steps = [scalers.Standard(["x"], by=["k", "on"]), scalers.OneHot(["k"], min_frequency=5), scalers.Ordinal(["on"])]
+        frame = numbered(
+            {"k": ["a", "b", None, "a", "rare"] * 4 + ["b"], "on": [date(2026, 1, 1)] * 21, "x": range(21)}
+        )
+        steps = [
+            scalers.Standard(["x"], by=["k", "on"]),
+            scalers.OneHot(["k"], min_frequency=5),
+            scalers.Ordinal(["on"]),
+        ]
         fitted = scalers.fit(frame, steps)
         check(fitted, check(fitted, frame), inverse=True)
 
@@ -250,8 +296,19 @@ class SqlAgreement:
         for at, (zip_code, day) in enumerate([("007", "20260130"), ("12", "20260131"), ("007", "20260201")]):
             values = {"id": [0, 1], "x": [at * 10, at * 10 + 2], "y": [at, at * 3 + 1], "n": [1, 1]}
             write(f"in/zip={zip_code}/day={day}/a.parquet", values)
-        steps = [scalers.Standard(["x"], by=["zip", "n"], unseen="null"), scalers.Standard(["y"], as_of="day", min_rows=2)]
-        frame = numbered({"x": [2, 12, 5], "y": [1, 2, 3], "n": [1.0] * 3, "zip": [7, 12, 8], "day": [20260130, 20260131, 20260202]})
+        steps = [
+            scalers.Standard(["x"], by=["zip", "n"], unseen="null"),
+            scalers.Standard(["y"], as_of="day", min_rows=2),
+        ]
+        frame = numbered(
+            {
+                "x": [2, 12, 5],
+                "y": [1, 2, 3],
+                "n": [1.0] * 3,
+                "zip": [7, 12, 8],
+                "day": [20260130, 20260131, 20260202],
+            }
+        )
         check(scalers.fit("in", steps), frame)
 
     def test_a_row_gets_the_periods_before_its_own(self, check):
@@ -260,9 +317,16 @@ class SqlAgreement:
         def rows(count, days):
             day = pl.Series(random.integers(*days, count)).set(pl.Series(np.arange(count) == 3), None)
             hour = (day * 3_600_000_000 + 1_792_880_000_000_000).cast(pl.Datetime("us"))
-            periods = {"day": day.cast(pl.Date), "number": day, "hour": hour, "zoned": hour.dt.replace_time_zone("UTC")}
+            periods = {
+                "day": day.cast(pl.Date),
+                "number": day,
+                "hour": hour,
+                "zoned": hour.dt.replace_time_zone("UTC"),
+            }
             values = {name: random.normal(size=count) for name in "abcde"}
-            return numbered(periods | values | {"shop": random.choice(["a", "b", "c"][: 2 + (count < 200)], count)})
+            return numbered(
+                periods | values | {"shop": random.choice(["a", "b", "c"][: 2 + (count < 200)], count)}
+            )
 
         steps = [
             scalers.Standard(["a"], as_of="day", by=["shop"], window=3),
@@ -296,13 +360,17 @@ class SqlAgreement:
 
     def test_many_columns(self, check, database):
         random = np.random.default_rng(0)
-        step, width = (scalers.Quantile, 70) if database.dialect in ("sqlite", "mysql") else (scalers.Power, 150)
+        step, width = (
+            (scalers.Quantile, 70) if database.dialect in ("sqlite", "mysql") else (scalers.Power, 150)
+        )
         width = {"clickhouse": 30, "spark": 30, "duckdb": 30}.get(database.dialect, width)
         frame = numbered({f"x{at}": random.lognormal(size=30) for at in range(width)})
         check(scalers.fit(frame, step(["x*"])), frame)
 
     def test_vectors(self, check, fails, database):
-        frame = numbered({"v": [[3.0, 4.0], None, [0.0, 2.0], [None, 1.0], [math.nan, 7.0]], "k": [0, 0, 0, 1, 1]})
+        frame = numbered(
+            {"v": [[3.0, 4.0], None, [0.0, 2.0], [None, 1.0], [math.nan, 7.0]], "k": [0, 0, 0, 1, 1]}
+        )
         steps = [
             scalers.Standard(["v"], by=["k"]),
             scalers.UnitLength(["v"], suffix="_unit"),

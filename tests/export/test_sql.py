@@ -1,13 +1,7 @@
-import csv
-
-import numpy as np
-import polars as pl
 import pytest
-import sqlglot
 
-import scalers
 from scalers.export.sql import DIALECTS, TESTED
-from tests.export.agreement import KEYS, SqlAgreement, numbered
+from tests.export.agreement import SqlAgreement
 from tests.support import databases
 
 NOT_RUN = [name for name, dialect in DIALECTS.items() if dialect not in TESTED]

@@ -1,6 +1,5 @@
 """SQL engines, each with one table `data`, in a session that is not on UTC."""
 
-import json
 import os
 import shutil
 import signal
@@ -9,8 +8,7 @@ import subprocess
 import tempfile
 import uuid
 from contextlib import contextmanager
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
+from datetime import date, datetime, time
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -63,7 +61,10 @@ def _create_table(frame, types, declared, quote='"'):
         is_zoned = getattr(dtype, "time_zone", None)
         return types["zoned" if is_zoned else dtype.base_type()]
 
-    columns = [f"{_quoted(name, quote)} {declared.get(name) or sql_type(dtype)}" for name, dtype in frame.schema.items()]
+    columns = [
+        f"{_quoted(name, quote)} {declared.get(name) or sql_type(dtype)}"
+        for name, dtype in frame.schema.items()
+    ]
     return f"CREATE TABLE data ({', '.join(columns)})"
 
 
@@ -71,7 +72,10 @@ def _rows(frame, declared, uuid_as):
     """With UUIDs in the columns that are declared as text or as UUIDs."""
     converts = [dtype == pl.Binary and name in declared for name, dtype in frame.schema.items()]
     return [
-        [uuid_as(uuid.UUID(bytes=value)) if convert and value else value for value, convert in zip(row, converts, strict=True)]
+        [
+            uuid_as(uuid.UUID(bytes=value)) if convert and value else value
+            for value, convert in zip(row, converts, strict=True)
+        ]
         for row in frame.rows()
     ]
 
@@ -87,8 +91,12 @@ class DuckDB(Database):
         self.connection.execute(f"SET TimeZone = '{ZONE}'")
 
     def load(self, frame, declared):
-        self.connection.register("frame", frame.rename({name: f"c{at}" for at, name in enumerate(frame.columns)}).to_arrow())
-        types = [row[1].replace("TIME_NS", "TIME") for row in self.connection.execute("DESCRIBE frame").fetchall()]
+        self.connection.register(
+            "frame", frame.rename({name: f"c{at}" for at, name in enumerate(frame.columns)}).to_arrow()
+        )
+        types = [
+            row[1].replace("TIME_NS", "TIME") for row in self.connection.execute("DESCRIBE frame").fetchall()
+        ]
         declared = dict(zip(frame.columns, types, strict=True)) | declared
         self.connection.execute("DROP TABLE IF EXISTS data").execute(_create_table(frame, {}, declared))
         self.connection.execute("INSERT INTO data SELECT * FROM frame")
@@ -115,7 +123,9 @@ class SQLite(Database):
             return str(value) if isinstance(value, date | time) else value
 
         types = dict.fromkeys([*_INTEGERS, pl.Boolean], "INTEGER") | {pl.Float32: "REAL", pl.Float64: "REAL"}
-        types |= dict.fromkeys([pl.String, pl.Date, pl.Datetime, pl.Time, "zoned"], "TEXT") | {pl.Binary: "BLOB"}
+        types |= dict.fromkeys([pl.String, pl.Date, pl.Datetime, pl.Time, "zoned"], "TEXT") | {
+            pl.Binary: "BLOB"
+        }
         self.connection.executescript(f"DROP TABLE IF EXISTS data; {_create_table(frame, types, declared)}")
         rows = [list(map(stored, row)) for row in _rows(frame, declared, str)]
         self.connection.executemany(f"INSERT INTO data VALUES ({', '.join('?' * frame.width)})", rows)
@@ -144,11 +154,22 @@ class Postgres(Database):
     def __init__(self, connection):
         self.connection = connection
         connection.execute(f"SET TIME ZONE '{ZONE}'")
-        connection.execute("CREATE COLLATION ignoring_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
+        connection.execute(
+            "CREATE COLLATION ignoring_case "
+            "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
+        )
 
     def load(self, frame, declared):
-        types = {pl.List: "FLOAT8[]", pl.Binary: "BYTEA", pl.Duration: "INTERVAL", pl.Datetime: "TIMESTAMP", "zoned": "TIMESTAMPTZ"}
-        self.connection.execute(f"DROP TABLE IF EXISTS data; {_create_table(frame, _STANDARD_TYPES | types, declared)}")
+        types = {
+            pl.List: "FLOAT8[]",
+            pl.Binary: "BYTEA",
+            pl.Duration: "INTERVAL",
+            pl.Datetime: "TIMESTAMP",
+            "zoned": "TIMESTAMPTZ",
+        }
+        self.connection.execute(
+            f"DROP TABLE IF EXISTS data; {_create_table(frame, _STANDARD_TYPES | types, declared)}"
+        )
         with self.connection.cursor().copy("COPY data FROM STDIN") as copy:
             for row in _rows(frame, declared, str):
                 copy.write_row(row)
@@ -172,11 +193,15 @@ def postgres():
         options = {"user": user, "cwd": folder}
         initdb = [programs / "initdb", "-D", "data", "-U", "test", "-E", "UTF8", "--no-sync"]
         subprocess.run(initdb, check=True, capture_output=True, **options)
-        with servers.process([programs / "postgres", "-D", "data", "-h", "", "-k", folder, "-F"], **options) as server:
+        with servers.process(
+            [programs / "postgres", "-D", "data", "-h", "", "-k", folder, "-F"], **options
+        ) as server:
             is_ready = [programs / "pg_isready", "-q", "-h", folder]
             servers.wait_until(lambda: not subprocess.run(is_ready).returncode, pause=0.1)
             try:
-                with psycopg.connect(host=folder, user="test", dbname="postgres", autocommit=True) as connection:
+                with psycopg.connect(
+                    host=folder, user="test", dbname="postgres", autocommit=True
+                ) as connection:
                     yield Postgres(connection)
             finally:
                 server.send_signal(signal.SIGINT)
@@ -195,11 +220,15 @@ class MySQL(Database):
 
     def load(self, frame, declared):
         types = {pl.Binary: "VARBINARY(99)", pl.Datetime: "DATETIME(6)", "zoned": "TIMESTAMP(6) NULL"}
-        frame = frame.fill_nan(None).with_columns(pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC"))
+        frame = frame.fill_nan(None).with_columns(
+            pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC")
+        )
         self.cursor.execute("SET time_zone = '+00:00'")
         self.cursor.execute("DROP TABLE IF EXISTS data")
         self.cursor.execute(_create_table(frame, _STANDARD_TYPES | types, declared, "`"))
-        self.cursor.executemany(f"INSERT INTO data VALUES ({', '.join(['%s'] * frame.width)})", _rows(frame, declared, str))
+        self.cursor.executemany(
+            f"INSERT INTO data VALUES ({', '.join(['%s'] * frame.width)})", _rows(frame, declared, str)
+        )
         self.cursor.execute("SET time_zone = SYSTEM")
 
     def select(self, sql):
@@ -213,10 +242,23 @@ def mysql():
 
     with tempfile.TemporaryDirectory() as folder:
         socket = Path(folder) / "socket"
-        command = [MYSQLD, "--no-defaults", f"--datadir={folder}/data", *(["--user=root"] if os.geteuid() == 0 else [])]
+        command = [
+            MYSQLD,
+            "--no-defaults",
+            f"--datadir={folder}/data",
+            *(["--user=root"] if os.geteuid() == 0 else []),
+        ]
         subprocess.run([*command, "--initialize-insecure"], check=True, capture_output=True)
-        options = [f"--socket={socket}", "--skip-networking", "--mysqlx=OFF", "--skip-log-bin", "--performance-schema=OFF"]
-        with servers.process([*command, *options, "--innodb-flush-log-at-trx-commit=0"], env=os.environ | {"TZ": ZONE}):
+        options = [
+            f"--socket={socket}",
+            "--skip-networking",
+            "--mysqlx=OFF",
+            "--skip-log-bin",
+            "--performance-schema=OFF",
+        ]
+        with servers.process(
+            [*command, *options, "--innodb-flush-log-at-trx-commit=0"], env=os.environ | {"TZ": ZONE}
+        ):
             servers.wait_until(socket.exists, pause=0.1)
             with pymysql.connect(unix_socket=str(socket), user="root", autocommit=True) as connection:
                 yield MySQL(connection)
@@ -255,7 +297,8 @@ class ClickHouse(Database):
 
     def __init__(self, session):
         self.session = session
-        session.query(f"SET session_timezone = '{ZONE}', max_query_size = {MOST_BYTES}, max_memory_usage = '2G', max_threads = 2")
+        session.query(f"SET session_timezone = '{ZONE}', max_query_size = {MOST_BYTES}")
+        session.query("SET max_memory_usage = '2G', max_threads = 2")
 
     def load(self, frame, declared):
         from scalers.export.sql.dialect import escaped
@@ -269,7 +312,8 @@ class ClickHouse(Database):
                 value = f"UUIDNumToString(toFixedString({value}, 16))" if dtype == pl.Binary else value
                 value = f"CAST({value} AS {declared[name]})"
             columns.append(f"{value} AS {escaped(name, '`')}")
-        self.session.query(f"CREATE OR REPLACE TABLE data ENGINE = Memory AS SELECT {', '.join(columns)} FROM file('{path}') AS file")
+        select = f"SELECT {', '.join(columns)} FROM file('{path}') AS file"
+        self.session.query(f"CREATE OR REPLACE TABLE data ENGINE = Memory AS {select}")
 
     def select(self, sql):
         import pyarrow as pa

@@ -8,13 +8,13 @@ from scalers.errors import ConfigError, LimitError, suggest
 from scalers.export.sql.dialect import Dialect
 from scalers.export.sql.engines import CLICKHOUSE, DUCKDB, MYSQL, POSTGRES, SPARK, SQLITE
 from scalers.export.sql.lower import Lowering
-from scalers.export.sql.query import FEWER_COLUMNS, Query, Sql
+from scalers.export.sql.query import FEWER_COLUMNS, Query
 from scalers.export.sql.warehouses import ATHENA, BIGQUERY, DATABRICKS, REDSHIFT, SNOWFLAKE, TRINO
 from scalers.export.sql.writer import Writer
-from scalers.model.scaler import FittedScaler
 from scalers.formula.compile import Direction
 from scalers.formula.plan import Output, Plan, column_order
 from scalers.formula.tree import walk
+from scalers.model.scaler import FittedScaler
 from scalers.ragged import Lists
 
 MOST_PARAMETERS = 1_000_000
@@ -124,7 +124,9 @@ def _select(
 ) -> str:
     parts = next(csv.reader([table.replace("\n", " ").replace("\r", " ")], delimiter="."))
     if not 0 < len(parts) <= 3 or not all(parts):
-        raise ConfigError(f"{table!r} is not a table's name", "write table, schema.table or catalog.schema.table")
+        raise ConfigError(
+            f"{table!r} is not a table's name", "write table, schema.table or catalog.schema.table"
+        )
     source = ".".join(map(dialect.identifier, parts))
     ordered = column_order(names, plan.outputs)
     for distinct in (names, [each if isinstance(each, str) else each.name for each in ordered]):
@@ -137,7 +139,9 @@ def _select(
     made = dict(zip(plan.outputs, results, strict=True))
 
     def item(column: str | Output) -> str:
-        value, name = (query.column(column), column) if isinstance(column, str) else (made[column], column.name)
+        value, name = (
+            (query.column(column), column) if isinstance(column, str) else (made[column], column.name)
+        )
         return f"{value.text} AS {dialect.identifier(name)}"
 
     def with_star(helpers: list[str]) -> list[str]:

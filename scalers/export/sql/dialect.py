@@ -32,7 +32,9 @@ def standard_number(value: float) -> str:
     return digits if "e" in digits else f"{digits.removesuffix('.0')}e0"
 
 
-def standard_table(name: str, fields: Sequence[str], rows: Rows, before_rows: str = "VALUES", before_row: str = "") -> str:
+def standard_table(
+    name: str, fields: Sequence[str], rows: Rows, before_rows: str = "VALUES", before_row: str = ""
+) -> str:
     values = ",\n    ".join(f"{before_row}({', '.join(row)})" for row in rows)
     return f"{name} ({', '.join(fields)}) AS (\n  {before_rows}\n    {values}\n)"
 
@@ -104,7 +106,12 @@ class Dialect:
     most_bytes: int | None = None
 
     def fill(self, template: str, *arguments: str, **named: object) -> str:
-        constants = {"zero": self.number(0), "one": self.number(1), "nan": self.nan, "infinity": self.infinity}
+        constants = {
+            "zero": self.number(0),
+            "one": self.number(1),
+            "nan": self.nan,
+            "infinity": self.infinity,
+        }
         return template.format(*arguments, double=self.double, string=self.string, **constants, **named)
 
     def number(self, value: float) -> str:

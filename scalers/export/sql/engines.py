@@ -5,7 +5,15 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from scalers.export.sql.dialect import Dialect, Rows, Vectors, escaped, standard_number, standard_table, standard_text
+from scalers.export.sql.dialect import (
+    Dialect,
+    Rows,
+    Vectors,
+    escaped,
+    standard_number,
+    standard_table,
+    standard_text,
+)
 
 _DECIMAL = "CAST({0} AS DECIMAL(38, {scale}))"
 _TRUTH = "CASE WHEN {0} THEN 1 WHEN NOT {0} THEN 0 END"
@@ -215,9 +223,7 @@ SPARK = Dialect(
         "timestamp": "CAST({0} AS TIMESTAMP_NTZ)",
         "zoned timestamp": "CAST({0} AS TIMESTAMP)",
     },
-    vectors=Vectors(
-        element="try_element_at({0}, {at})", length="array_size({0})", pack="array({items})"
-    ),
+    vectors=Vectors(element="try_element_at({0}, {at})", length="array_size({0})", pack="array({items})"),
     bad_name=r"\$\{",
     bad_name_rule="has no ${",
 )

@@ -18,7 +18,6 @@ from scalers import column_types, keys
 from scalers.errors import ConfigError
 from scalers.export.sql.dialect import Dialect
 from scalers.export.sql.writer import KeyColumn, KeyRows, is_null, literal, sql
-from scalers.formula import is_missing
 from scalers.formula.tree import Expr, constant, walk
 from scalers.key_table import KeyTable
 from scalers.ragged import Lists
@@ -65,9 +64,9 @@ class KeyReader:
         if key.op == "coalesce":
             return self.is_missing(key.args[0]) & self.is_missing(key.args[1])
         if key.op == "gather_key":
-            return is_missing(_pick([None if each is None else "1" for each in key.data], key.args[0]))
+            return is_null(_pick([None if each is None else "1" for each in key.data], key.args[0]))
         if self._is_always(key, column_types.NUMERIC):
-            return is_missing(self.number(key))
+            return Expr("is_missing", self.number(key))
         return is_null(key)
 
     def lookup(self, table: KeyTable, *wanted: Expr) -> Expr:
@@ -126,7 +125,9 @@ class KeyReader:
             if part:
                 message = sql(self.dialect.concat, message, literal(self.dialect.text(part)))
         if "{2}" in self.dialect.passes:
-            return sql(self.dialect.passes, condition, literal(""), literal(self.dialect.text("?".join(parts))))
+            return sql(
+                self.dialect.passes, condition, literal(""), literal(self.dialect.text("?".join(parts)))
+            )
         return sql(self.dialect.passes, condition, message)
 
     def _comparable(self, key: Expr, known: pl.Series) -> Expr:

@@ -14,7 +14,6 @@ from scalers.export.sql.dialect import Dialect, Vectors
 from scalers.export.sql.expand import EXPANSIONS
 from scalers.export.sql.keys import KeyReader
 from scalers.export.sql.writer import is_null, literal, sql
-
 from scalers.formula.bind import Binder, Check
 from scalers.formula.numpy_backend import FUNCTIONS
 from scalers.formula.plan import Output
@@ -51,7 +50,10 @@ class Lowering:
         if output.width:
             vectors = self._vectors(output.source)
             length, null = sql(vectors.length, source), literal(vectors.null)
-            message = [f"column {output.source!r} holds a vector of ", f" numbers, but the fit had {output.width}"]
+            message = [
+                f"column {output.source!r} holds a vector of ",
+                f" numbers, but the fit had {output.width}",
+            ]
             guards.append(self._keys.fail_if(sql(f"({{0}} <> {output.width})", length), message, [length]))
             elements = [
                 self._number(value, output, self._element(source, at))
@@ -141,7 +143,9 @@ class Lowering:
     def _guard(self, check: Check) -> Expr | None:
         if check not in self._guards:
             condition = self.lower(check.condition)
-            parts = check.message.replace("{column}", repr(check.columns[0])).split("{value}", len(check.shown))
+            parts = check.message.replace("{column}", repr(check.columns[0])).split(
+                "{value}", len(check.shown)
+            )
             shown = [self.lower(value) for value in check.shown[: len(parts) - 1]]
             is_never = condition.op == "constant" and not condition.data
             self._guards[check] = None if is_never else self._keys.fail_if(condition, parts, shown)
@@ -207,12 +211,17 @@ def _is_never_nan(node: Expr) -> bool:
     if node.op == "where":
         return all(arg.op != "where" and _is_never_nan(arg) for arg in node.args[1:])
     values = _possible_values(node)
-    return node.op in ("without_nan", "match", "pick", "literal") if values is None else not np.isnan(values).any()
+    return (
+        node.op in ("without_nan", "match", "pick", "literal")
+        if values is None
+        else not np.isnan(values).any()
+    )
 
 
 def _is_plain(value: Expr) -> bool:
     """Whether SQL's arithmetic keeps null and NaN apart by itself."""
     return all(
-        node.op in _PLAIN and (node.op != "divide" or (node.args[1].op == "constant" and node.args[1].data != 0))
+        node.op in _PLAIN
+        and (node.op != "divide" or (node.args[1].op == "constant" and node.args[1].data != 0))
         for node in walk([value])
     )

@@ -82,7 +82,13 @@ class Query:
         table.columns[name] = literals
         return Sql(name, table.layer, uses=frozenset([name]))
 
-    def select(self, source: str, results: Sequence[Sql], last_items: Callable[[list[str]], list[str]], kept: Sequence[str] | None) -> str:
+    def select(
+        self,
+        source: str,
+        results: Sequence[Sql],
+        last_items: Callable[[list[str]], list[str]],
+        kept: Sequence[str] | None,
+    ) -> str:
         """The whole query.
 
         Args:

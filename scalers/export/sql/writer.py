@@ -106,7 +106,9 @@ class Writer:
 
     def _node(self, node: Expr) -> Sql:
         if node.op == "constant":
-            return Sql(str(bool(node.data)).upper() if node.kind == "flag" else self.dialect.number(node.data))
+            return Sql(
+                str(bool(node.data)).upper() if node.kind == "flag" else self.dialect.number(node.data)
+            )
         if node.op == "literal":
             return Sql(node.data)
         if node.op == "column":
@@ -137,7 +139,9 @@ class Writer:
     def _gather(self, values: Array, position: Expr) -> Sql:
         numbers = values.astype(np.float64).tolist()
         if self.dialect.gather is None:
-            return self.query.add_field(self._table(position, len(values)), list(map(self.dialect.number, numbers)))
+            return self.query.add_field(
+                self._table(position, len(values)), list(map(self.dialect.number, numbers))
+            )
         if "{numbers}" in self.dialect.gather:
             items = {"numbers": ", ".join(map(self.dialect.number, numbers))}
         else:
@@ -163,7 +167,10 @@ class Writer:
         """Only plain equalities let every engine join by hashing, so a missing key is matched by a flag."""
         comparisons: list[tuple[str, Sql, Sequence[str]]] = []
         for (literals, is_text), key in zip(rows.columns, keys, strict=True):
-            value, filled = self._repeatable(key), _filled(literals, "''" if is_text else self.dialect.number(0))
+            value, filled = (
+                self._repeatable(key),
+                _filled(literals, "''" if is_text else self.dialect.number(0)),
+            )
             if None in literals:
                 is_missing = self._fill("CASE WHEN {0} IS NULL THEN 1 ELSE 0 END", value)
                 comparisons.append(("{0} = {1}", is_missing, [str(int(each is None)) for each in literals]))
