@@ -89,6 +89,9 @@ class _RangeFile(io.RawIOBase):
     def __init__(self, read: Callable[[int, int], bytes]) -> None:
         self._read, self._position = read, 0
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = sys.maxsize if whence == io.SEEK_END else offset
         return self._position

@@ -1,5 +1,6 @@
 """Each engine reads the outputs of every other's files, and its filters find the right rows."""
 
+from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import scalers
+from scalers.pipelines.transform import row_group
+from tests.parquet.editing import text_columns
 from tests.support.files import write
 
 ROWS = 30_000
@@ -119,6 +122,88 @@ def test_filters_on_scaled_and_unscaled_columns(spark, writer, route, by):
         for column, low, high in FILTERS:
             wanted = expected.filter(pl.col(column).is_between(pl.lit(low), pl.lit(high)))
             assert read(column, low, high).sort("id").rows() == wanted.rows(), (name, column, low)
+
+
+ENCODED_FILTERS = [
+    ("name", 123, 123),
+    ("name", 200, 200),  # all the infrequent ones, so many equal entries
+    ("name", 10, 12),
+    ("name", 999, 999),
+    ("n", -1, -1),
+    ("n", 7, 7),
+    ("n_missing", 1, 1),
+    ("k_1", 1, 1),
+    ("id", 12345, 12345),
+]
+
+
+@pytest.mark.parametrize("route", ["dictionary", "recode"])
+@pytest.mark.parametrize("writer", WRITERS)
+def test_filters_on_encoded_and_filled_columns(spark, writer, route, monkeypatch):
+    if not writer.startswith("spark"):
+        Path("in").mkdir()
+    WRITERS[writer](spark)
+    if route == "recode":
+        monkeypatch.setattr(row_group, "open_chunk", lambda *_: None)
+    steps = [
+        scalers.Ordinal(["name"], categories=[f"n{number:03}" for number in range(200)]),
+        scalers.Impute(["n"], strategy="constant", value=-1),
+        scalers.MissingFlag(["n"]),
+        scalers.OneHot(["k"]),
+    ]
+    assert route in scalers.transform("in", "out", scalers.fit("in", steps)).chunks
+    expected = pl.DataFrame(TABLE).select(
+        "id",
+        "x",
+        pl.col("n").fill_null(-1),
+        name=(pl.col("id") // 100).clip(upper_bound=200),
+        k_0=1 - pl.col("k"),
+        k_1="k",
+        n_missing=pl.col("n").is_null().cast(pl.Int8),
+    )
+    for name, read in readers(spark).items():
+        for column, low, high in ENCODED_FILTERS:
+            wanted = expected.filter(pl.col(column).is_between(low, high))
+            assert read(column, low, high).sort("id").rows() == wanted.rows(), (name, column, low)
+
+
+def test_every_engine_filters_the_encoded_text_of_public_files_that_it_could_read(spark, public_data):
+    engines = {
+        "spark": lambda path, name: spark.read.parquet(path).where(f"`{name}` = 0").count(),
+        "duckdb": lambda path, name: len(
+            duckdb.sql(f"""SELECT 1 FROM '{path}' WHERE "{name}" = 0""").fetchall()
+        ),
+        "polars": lambda path, name: (
+            pl.scan_parquet(path).select(name).filter(pl.col(name) == 0).collect().height
+        ),
+        "pyarrow": lambda path, name: len(pq.read_table(path, columns=[name], filters=[(name, "==", 0)])),
+        "pandas": lambda path, name: len(pd.read_parquet(path, columns=[name], filters=[(name, "==", 0)])),
+    }
+    # Whether an engine takes a file at all is settled by columns that the job copies.
+    can_open = {
+        "spark": lambda path: spark.read.parquet(path).schema,
+        "duckdb": lambda path: duckdb.read_parquet(path).columns,
+        "polars": pl.read_parquet,
+        "pyarrow": pq.read_table,
+        "pandas": pd.read_parquet,
+    }
+    seen, checked = set(), Counter()
+    for number, (path, [name, *_]) in enumerate(text_columns(public_data)):
+        if (schema := pq.read_schema(path)) in seen:
+            continue
+        seen.add(schema)
+        source, output = (str(Path(f"{side}{number}.parquet").resolve()) for side in ("in", "out"))
+        Path(source).write_bytes(path.read_bytes())
+        scalers.transform(source, output, scalers.fit(source, scalers.Ordinal([name])))
+        values = pq.ParquetFile(path).read([name])[name].drop_null().to_pylist()
+        for engine, count_first in engines.items():
+            try:
+                can_open[engine](source)
+            except Exception:
+                continue
+            assert count_first(output, name) == values.count(min(values, default=None)), (engine, path)
+            checked[engine] += 1
+    assert min(checked[engine] for engine in engines) > 15
 
 
 @pytest.mark.parametrize("legacy", ["false", "true"])

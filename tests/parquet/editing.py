@@ -33,6 +33,16 @@ def open_file(path):
     return reader.ParquetFile(store, store.stat(store.root))
 
 
+def text_columns(folder):
+    """Each Parquet file below a folder that has rows and text, with the names of its text columns."""
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and path.suffix in (".parquet", ".parq") and "_delta_log" not in path.parts:
+            footer = open_file(path).footer
+            names = [name for name, kind in footer.schema.types if kind in ("string", "binary")]
+            if names and footer.rows:
+                yield path, names
+
+
 def whole(source):
     return reader.Part(source, range(len(source.footer.groups)), source.footer.rows)
 
