@@ -29,4 +29,4 @@ for axes, (name, values) in zip(grid.flat, shown.items(), strict=True):
     axes.hist(values, 60, color="#777777" if values is prices else "#3572b0")
     axes.set(title=name, yticks=[])
     axes.spines[["left", "top", "right"]].set_visible(False)
-figure.savefig(Path(__file__).with_name("methods.png"), dpi=90)
+figure.savefig(Path(__file__).parent / "guides/methods.png", dpi=90)

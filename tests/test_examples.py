@@ -14,7 +14,7 @@ from tests.support.cli import scalers as command
 from tests.support.files import read_all
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page):
@@ -53,7 +53,7 @@ def test_links_between_pages_lead_somewhere():
 
 
 def test_every_method_and_option_is_documented():
-    page = (ROOT / "docs/methods.md").read_text()
+    page = (ROOT / "docs/reference/methods.md").read_text()
     assert [
         name
         for method, cls in METHODS.items()
