@@ -95,6 +95,7 @@ class Dialect:
     values: Mapping[str, str] = field(default_factory=lambda: {"date": "CAST({0} AS DATE)"})
     vectors: Vectors | None = Vectors()
     fence: str = ""
+    layers_per_fence: int = 1
     star_except: str | None = None
 
     ignores_case: bool = True

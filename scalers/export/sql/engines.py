@@ -276,6 +276,9 @@ CLICKHOUSE = Dialect(
         "zoned timestamp": "parseDateTime64BestEffortOrNull({0}, 6, 'UTC')",
     },
     vectors=Vectors(length="NULLIF(length({0}), 0)", pack="[{items}]", null="[]"),
+    # Without it, nested conditions take time and memory that double with each layer. It costs parallelism.
+    fence="LIMIT 9223372036854775807 BY materialize(0)",
+    layers_per_fence=3,
     ignores_case=False,
     most_layers=90,
     most_bytes=262_144,

@@ -100,7 +100,8 @@ class Query:
         last = max([0, *(result.layer for result in results), *self._joined])
         if self.dialect.most_layers and last > self.dialect.most_layers:
             raise LimitError(
-                f"the query needs {last} nested SELECTs, and {self.dialect.name} allows {self.dialect.most_layers}",
+                f"the query needs {last} nested SELECTs, and {self.dialect.name} allows "
+                f"{self.dialect.most_layers}",
                 FEWER_COLUMNS,
             )
         tables = [table for layer in range(last + 1) for table in self._joined[layer]]
@@ -114,9 +115,11 @@ class Query:
                 in_star += helpers
             items = [*own, *(f"{named[name].text} AS {name}" if name in named else name for name in helpers)]
             self.check_width(len(own) + len(in_star if kept is None else helpers))
-            body = "\n  ".join([*self._clauses(items, source, layer, indent="\n    "), self.dialect.fence])
+            clauses = self._clauses(items, source, layer, indent="\n    ")
+            if self.dialect.fence and (layer + 1) % self.dialect.layers_per_fence == 0:
+                clauses.append(self.dialect.fence)
             source = self._new_name()
-            definitions.append(f"{source} AS (\n  {body.rstrip()}\n)")
+            definitions.append("\n  ".join([f"{source} AS (", *clauses]) + "\n)")
         select = "\n".join(self._clauses(last_items(in_star), source, last, indent="\n  "))
         return "WITH " + ",\n".join(definitions) + "\n" + select if definitions else select
 
