@@ -6,8 +6,9 @@ import logging
 import os
 import sys
 import time
-import traceback
 import warnings
+from datetime import UTC, datetime
+from pathlib import Path
 
 from tests.benchmarks import frames, growth, kept, memory, speed, steps, survey, whole_table
 from tests.benchmarks.datasets import Datasets
@@ -16,12 +17,6 @@ from tests.support.servers import FAKE_AWS
 
 GROUPS = {
     "table": [whole_table.whole_table, whole_table.whole_table_variants, whole_table.counting],
-    "slow_peers": [
-        whole_table.whole_table_sklearn,
-        whole_table.whole_table_spark,
-        whole_table.whole_table_ray,
-        speed.spark,
-    ],
     "files": [
         speed.standard_fit,
         speed.grouped_fit,
@@ -55,9 +50,15 @@ GROUPS = {
         memory.refit,
     ],
     "released": [kept.kept, kept.kept_memory],
+    "slow_peers": [
+        whole_table.whole_table_sklearn,
+        whole_table.whole_table_spark,
+        whole_table.whole_table_ray,
+    ],
 }
 USUAL = [section for group in GROUPS.values() for section in group]
-SECTIONS = {section.__name__: [section] for section in [*USUAL, survey.survey, survey.quick_survey]}
+OPTIONAL = [speed.dask_ml, speed.spark, memory.chunk_over_2_gb, survey.survey, survey.quick_survey]
+SECTIONS = {section.__name__: [section] for section in [*USUAL, *OPTIONAL]}
 CHOICES = {"usual": USUAL, **GROUPS, **SECTIONS}
 
 CHARTED_PEERS = ("Polars", "DuckDB", "dask-ml", "scikit-learn", "Spark", "Ray", "Gators", "polars-ds")
@@ -92,7 +93,7 @@ def parse_arguments():
     parser.add_argument(
         "sections",
         nargs="*",
-        help=f"`usual` (the default: all but the surveys), a group ({', '.join(GROUPS)}) "
+        help=f"`usual` (the default: every group), a group ({', '.join(GROUPS)}) "
         f"or a section ({', '.join(SECTIONS)})",
     )
     parser.add_argument("--seed", type=int, default=1)
@@ -102,6 +103,11 @@ def parse_arguments():
         "--released", metavar="DIR", help="a checkout of a release, for `kept` to compare with"
     )
     parser.add_argument("--ray-python", default=".venv-ray/bin/python", help="a Python that has ray[data]")
+    parser.add_argument(
+        "--save",
+        metavar="FILE",
+        help="where each row is added as JSON; by default, rows.jsonl beside the data",
+    )
     parser.add_argument("--chart", metavar="PNG")
     arguments = parser.parse_args()
     for name in arguments.sections:
@@ -114,11 +120,8 @@ def run(section, datasets, report, arguments):
     """A section gets the options that it names. One that fails is reported, and the others go on."""
     options = {name: getattr(arguments, name) for name in list(inspect.signature(section).parameters)[2:]}
     started = time.perf_counter()
-    try:
+    with report.attempt(section.__name__):
         section(datasets, report, **options)
-    except Exception as error:
-        traceback.print_exc()
-        report.failure(section.__name__, type(error).__name__)
     print(f"{section.__name__} took {time.perf_counter() - started:.0f} s", file=sys.stderr)
 
 
@@ -127,10 +130,13 @@ def main():
     os.environ.update(FAKE_AWS)
     warnings.simplefilter("ignore")
     logging.getLogger("scalers").setLevel(logging.ERROR)
-    print(f"{describe_machine()}; seed {arguments.seed}\n")
+    setting = {"machine": describe_machine(), "seed": arguments.seed, "scale": arguments.scale}
+    setting["started"] = datetime.now(UTC).isoformat(timespec="seconds")
+    print(f"{setting['machine']}; seed {arguments.seed}\n")
     if arguments.scale != 1:
         print(f"The data is {arguments.scale:g} times the size that the rows name and the targets assume.\n")
-    datasets, report = Datasets(os.path.abspath(arguments.folder), arguments.seed, arguments.scale), Report()
+    datasets = Datasets(os.path.abspath(arguments.folder), arguments.seed, arguments.scale)
+    report = Report(Path(arguments.save or datasets.folder / "rows.jsonl"), setting)
     for name in arguments.sections or ["usual"]:
         for section in CHOICES[name]:
             run(section, datasets, report, arguments)

@@ -37,16 +37,21 @@ def arrays(datasets, report):
         "winsorize": np.clip(x, *np.percentile(x, [1, 99], axis=0)),
     }
     for name, method in peers.METHODS.items():
-        best = race(
-            {
-                "ours": lambda method=method: scalers.fit(x, method()).transform(x),
-                "peer": lambda name=name: peers.SKLEARN[name]().fit(x).transform(x),
-            }
-        )
-        agree(best["ours"].result, expected.get(name, best["peer"].result), 5e-3)
-        report.ratio(
-            f"array 1M × 16: {name}", best["ours"], "scikit-learn", best["peer"], 1 if name == "unit" else 2
-        )
+        with report.attempt(f"array 1M × 16: {name}"):
+            best = race(
+                {
+                    "ours": lambda method=method: scalers.fit(x, method()).transform(x),
+                    "peer": lambda name=name: peers.SKLEARN[name]().fit(x).transform(x),
+                }
+            )
+            agree(best["ours"].result, expected.get(name, best["peer"].result), 5e-3)
+            report.ratio(
+                f"array 1M × 16: {name}",
+                best["ours"],
+                "scikit-learn",
+                best["peer"],
+                1 if name == "unit" else 2,
+            )
 
 
 def wide_frame(datasets, report):

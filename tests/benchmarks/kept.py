@@ -49,14 +49,15 @@ def kept(datasets, report, released):
             for who, checkout in checkouts.items()
         }
         for name, data, keywords in jobs(datasets, bucket, output):
-            keywords = {"source": data.path, "columns": data.columns, **keywords}
-            best = race(
-                {who: partial(call, **keywords) for who, call in calls.items()}, lambda _: remove(output)
-            )
-            for who, checkout in checkouts.items():
-                assert Path(best[who].result[0]).is_relative_to(checkout), f"{checkout} has no scalers"
-            agree(best["ours"].result[1], best["released"].result[1], 1e-3)
-            report.ratio(f"kept: {name}", best["ours"], "released", best["released"], TARGET)
+            with report.attempt(f"kept: {name}"):
+                keywords = {"source": data.path, "columns": data.columns, **keywords}
+                best = race(
+                    {who: partial(call, **keywords) for who, call in calls.items()}, lambda _: remove(output)
+                )
+                for who, checkout in checkouts.items():
+                    assert Path(best[who].result[0]).is_relative_to(checkout), f"{checkout} has no scalers"
+                agree(best["ours"].result[1], best["released"].result[1], 1e-3)
+                report.ratio(f"kept: {name}", best["ours"], "released", best["released"], TARGET)
     remove(output)
     _commands(datasets, report, checkouts)
 
@@ -81,7 +82,8 @@ def kept_memory(datasets, report, released):
         report.skipped("kept: memory", "give --released")
         return
     for name, data, flags, _ in memory.scaling_cases(datasets):
-        ours = memory.peaks(datasets, data, flags).highest
-        before = memory.peaks(datasets, data, flags, checkout=Path(released).resolve()).highest
-        note = f"{ours:.0f} MB, released {before:.0f}"
-        report.limit(f"kept: peak memory: {name}", ours / before, "×", WITHIN_A_TENTH, note)
+        with report.attempt(f"kept: peak memory: {name}"):
+            ours = memory.peaks(datasets, data, flags).highest
+            before = memory.peaks(datasets, data, flags, checkout=Path(released).resolve()).highest
+            note = f"{ours:.0f} MB, released {before:.0f}"
+            report.limit(f"kept: peak memory: {name}", ours / before, "×", WITHIN_A_TENTH, note)

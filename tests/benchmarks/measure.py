@@ -1,11 +1,14 @@
 """Timing contenders side by side, and recording each figure against its target."""
 
+import json
 import os
 import platform
 import shutil
 import subprocess
 import sys
 import time
+import traceback
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -82,7 +85,20 @@ def describe_machine():
 
 @dataclass
 class Report:
+    """Each row is printed at once, and added to the file `saved` as a line of JSON."""
+
+    saved: Path
+    setting: dict
     rows: list = field(default_factory=list)
+
+    @contextmanager
+    def attempt(self, work):
+        """A failure inside becomes a row, and the benchmark goes on."""
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc()
+            self._add(work, "failed", "", "", "runs", False, type(error).__name__)
 
     def ratio(self, work, ours, peer_name, peer, target=None, note=""):
         ratio = peer.seconds / ours.seconds
@@ -94,8 +110,13 @@ class Report:
             target and f"≥ {target}×",
             target and ratio >= target,
             note,
+            figures={
+                "seconds": ours.seconds,
+                "peer_name": peer_name,
+                "peer_seconds": peer.seconds,
+                "ratio": ratio,
+            },
         )
-        self.rows[-1] |= {"ratio": ratio, "peer_name": peer_name}
 
     def limit(self, work, value, unit, most, note=""):
         self._add(
@@ -106,20 +127,21 @@ class Report:
             most is not None and f"≤ {most:,g}{unit}",
             most is not None and value <= most,
             note,
+            figures={"value": value, "unit": unit.strip()},
         )
-
-    def failure(self, work, reason):
-        self._add(work, "failed", "", "", "runs", False, reason)
 
     def skipped(self, work, reason):
         self._add(work, "not run", "", "", None, None, reason)
 
-    def _add(self, work, ours, peer, ratio, target, met, note):
+    def _add(self, work, ours, peer, ratio, target, met, note, figures=None):
         if not self.rows:
             print("| Work | scalers | Peer | Ratio | Target | Met | Note |\n|---|---|---|---|---|---|---|")
         verdict = "" if not target else "yes" if met else "**no**"
         print(f"| {work} | {ours} | {peer} | {ratio} | {target or ''} | {verdict} | {note} |", flush=True)
-        self.rows.append({"work": work, "met": None if not target else bool(met)})
+        row = {"work": work, "target": target or None, "met": bool(met) if target else None, "note": note}
+        self.rows.append(row | (figures or {}))
+        with self.saved.open("a") as file:
+            print(json.dumps(self.rows[-1] | self.setting, ensure_ascii=False), file=file)
 
 
 def _time(seconds):

@@ -120,7 +120,8 @@ def scaling_cases(datasets):
 
 def memory(datasets, report):
     for name, data, flags, most in scaling_cases(datasets):
-        peaks(datasets, data, flags).add_to(report, name, most)
+        with report.attempt(f"peak memory: {name}"):
+            peaks(datasets, data, flags).add_to(report, name, most)
     tall = datasets.tall()
     by_store = peaks(datasets, tall, flags_for(tall, "robust", "--by", "store"))
     by_store.add_to(report, "tall, robust by store", 1500)
@@ -129,8 +130,9 @@ def memory(datasets, report):
 
 def memory_whole_table(datasets, report):
     for name in ("clicks", "lineitem"):
-        flags = whole_table_flags(datasets, datasets[name])
-        peaks(datasets, datasets[name], flags).add_to(report, f"{name}, whole table", 1000)
+        with report.attempt(f"peak memory: {name}, whole table"):
+            flags = whole_table_flags(datasets, datasets[name])
+            peaks(datasets, datasets[name], flags).add_to(report, f"{name}, whole table", 1000)
     _ten_times_the_rows(datasets, report, "clicks", whole_table_flags(datasets, datasets.clicks()))
 
 
@@ -151,21 +153,26 @@ def memory_s3(datasets, report):
     cases["clicks"] = datasets.clicks()
     for name, data in cases.items():
         flags = whole_table_flags(datasets, data) if name == "clicks" else flags_for(data)
-        with servers.s3_server() as port:  # a new one, since it keeps all that it is sent
+        # A new server for each, since it keeps all that it is sent.
+        with report.attempt(f"peak memory: {name}, written to S3"), servers.s3_server() as port:
             peaks(datasets, data, flags, s3_port=port).add_to(report, f"{name}, written to S3", 1000)
 
 
 def large_chunks(datasets, report):
-    for rows, width, most in ((100_000, 1536, 1500), (530_000, 1024, None)):
-        path = datasets.written(
-            f"vectors-{width}",
-            1,
-            lambda random, _, rows=rows, width=width: tables.vectors(random, datasets.sized(rows), width),
-            row_group_size=rows,
-        )
-        data = Dataset(path, ("vector",))
-        found = peaks(datasets, data, flags_for(data), verify=_vectors_are_standardised)
-        found.add_to(report, f"{rows:,} vectors of {width:,} float32 in one row group", most)
+    _vectors(datasets, report, rows=100_000, width=1536, most=1500)
+
+
+def chunk_over_2_gb(datasets, report):
+    _vectors(datasets, report, rows=530_000, width=1024, most=None)
+
+
+def _vectors(datasets, report, rows, width, most):
+    def make_table(random, _):
+        return tables.vectors(random, datasets.sized(rows), width)
+
+    data = Dataset(datasets.written(f"vectors-{width}", 1, make_table, row_group_size=rows), ("vector",))
+    found = peaks(datasets, data, flags_for(data), verify=_vectors_are_standardised)
+    found.add_to(report, f"{rows:,} vectors of {width:,} float32 in one row group", most)
 
 
 def _vectors_are_standardised(data, output):

@@ -2,7 +2,6 @@
 
 import subprocess
 from functools import partial
-from itertools import product
 
 import distributed
 import numpy as np
@@ -27,16 +26,21 @@ def center_and_scale(fitted):
 
 
 def standard_fit(datasets, report):
-    contenders = [
-        ("Polars", peers.polars_moments, 0.9),
-        ("DuckDB", peers.duckdb_moments, None),
-        ("dask-ml", peers.dask_ml_moments, 3),
-    ]
-    others = product(
-        ("tall with checksums", "tall in small row groups"), [("Polars", peers.polars_moments, None)]
-    )
-    for name, (peer, run, target) in [*product(("tall", "wide", "small"), contenders), *others]:
-        # In pairs: after seconds of other work Polars' allocator is cold, for whoever goes next.
+    for name in ("tall", "wide", "small"):
+        _standard_fit(datasets, report, name, "Polars", peers.polars_moments, 0.9)
+        _standard_fit(datasets, report, name, "DuckDB", peers.duckdb_moments)
+    for name in ("tall with checksums", "tall in small row groups"):
+        _standard_fit(datasets, report, name, "Polars", peers.polars_moments)
+
+
+def dask_ml(datasets, report):
+    for name in ("tall", "wide", "small"):
+        _standard_fit(datasets, report, name, "dask-ml", peers.dask_ml_moments, 3)
+
+
+def _standard_fit(datasets, report, name, peer, run, target=None):
+    """In pairs: after seconds of other work Polars' allocator is cold, for whoever goes next."""
+    with report.attempt(work := f"standard fit: {name}"):
         data = datasets[name]
         best = race(
             {
@@ -45,43 +49,48 @@ def standard_fit(datasets, report):
             }
         )
         agree(center_and_scale(best["ours"].result), best["peer"].result.reshape(2, -1), 1e-4)
-        report.ratio(f"standard fit: {name}", best["ours"], peer, best["peer"], target)
+        report.ratio(work, best["ours"], peer, best["peer"], target)
 
 
 def grouped_fit(datasets, report):
     for name, target in (("tall", 0.8), ("tall with text keys", 0.8)):
-        data = datasets[name]
-        best = race(
-            {
-                "ours": partial(scalers.fit, data.path, scalers.Standard(data.columns, by=["store"])),
-                "peer": partial(peers.polars_moments, data, "store"),
-            }
-        )
-        by_group = center_and_scale(best["ours"].result).reshape(2, len(data.columns), -1)[:, :, 1:]
-        agree(by_group.transpose(2, 0, 1), best["peer"].result)
-        report.ratio(f"fit by store: {name}", best["ours"], "Polars", best["peer"], target)
+        with report.attempt(f"fit by store: {name}"):
+            data = datasets[name]
+            best = race(
+                {
+                    "ours": partial(scalers.fit, data.path, scalers.Standard(data.columns, by=["store"])),
+                    "peer": partial(peers.polars_moments, data, "store"),
+                }
+            )
+            by_group = center_and_scale(best["ours"].result).reshape(2, len(data.columns), -1)[:, :, 1:]
+            agree(by_group.transpose(2, 0, 1), best["peer"].result)
+            report.ratio(f"fit by store: {name}", best["ours"], "Polars", best["peer"], target)
 
 
 def robust_fit(datasets, report):
     for name in ("tall", "wide"):
-        data = datasets[name]
-        best = race(
-            {
-                "ours": partial(scalers.fit, data.path, scalers.Robust(data.columns)),
-                "peer": partial(peers.polars_quartiles, data),
-            }
-        )
-        (center, scale), (low, median, high) = center_and_scale(best["ours"].result), best["peer"].result.T
-        agree((center - median) / scale, 0, 0.05)
-        agree(scale, np.where(high > low, high - low, 1), 0.05)
-        report.ratio(
-            f"robust fit: {name}",
-            best["ours"],
-            "Polars",
-            best["peer"],
-            2,
-            "one sketch for all three quartiles",
-        )
+        with report.attempt(f"robust fit: {name}"):
+            data = datasets[name]
+            best = race(
+                {
+                    "ours": partial(scalers.fit, data.path, scalers.Robust(data.columns)),
+                    "peer": partial(peers.polars_quartiles, data),
+                }
+            )
+            (center, scale), (low, median, high) = (
+                center_and_scale(best["ours"].result),
+                best["peer"].result.T,
+            )
+            agree((center - median) / scale, 0, 0.05)
+            agree(scale, np.where(high > low, high - low, 1), 0.05)
+            report.ratio(
+                f"robust fit: {name}",
+                best["ours"],
+                "Polars",
+                best["peer"],
+                2,
+                "one sketch for all three quartiles",
+            )
 
 
 def robust_fit_by_store(datasets, report):
@@ -131,33 +140,36 @@ def transform(datasets, report):
         "small": {"Polars, a file for each": 1},
     }
     for name, wanted in targets.items():
-        data = datasets[name]
-        fitted, parameters = parameters_of(data)
-        outputs = {
-            who: datasets.folder / f"output-{number}" for number, who in enumerate(["ours", *wanted, "disk"])
-        }
-        contenders = {"ours": partial(scalers.transform, data.path, outputs["ours"], fitted)}
-        for peer in wanted:
-            contenders[peer] = partial(TRANSFORMS[peer], data, parameters, outputs[peer])
-        contenders["disk"] = lambda outputs=outputs: peers.write_and_sync(
-            outputs["disk"], size_of(outputs["ours"])
+        with report.attempt(f"transform: {name}"):
+            _transform(datasets, report, name, wanted)
+
+
+def _transform(datasets, report, name, wanted):
+    data = datasets[name]
+    fitted, parameters = parameters_of(data)
+    outputs = {
+        who: datasets.folder / f"output-{number}" for number, who in enumerate(["ours", *wanted, "disk"])
+    }
+    contenders = {"ours": partial(scalers.transform, data.path, outputs["ours"], fitted)}
+    for peer in wanted:
+        contenders[peer] = partial(TRANSFORMS[peer], data, parameters, outputs[peer])
+    contenders["disk"] = lambda: peers.write_and_sync(outputs["disk"], size_of(outputs["ours"]))
+    best = race(contenders, lambda who: remove(outputs[who]))
+    for peer, target in wanted.items():
+        outputs_agree(data, outputs["ours"], outputs[peer])
+        sizes = " / ".join(
+            f"{size_of(path) / 1e6:.0f}" for path in (data.path, outputs["ours"], outputs[peer])
         )
-        best = race(contenders, lambda who, outputs=outputs: remove(outputs[who]))
-        for peer, target in wanted.items():
-            outputs_agree(data, outputs["ours"], outputs[peer])
-            sizes = " / ".join(
-                f"{size_of(path) / 1e6:.0f}" for path in (data.path, outputs["ours"], outputs[peer])
-            )
-            report.ratio(
-                f"transform: {name}",
-                best["ours"],
-                peer,
-                best[peer],
-                target,
-                f"{sizes} MB; disk alone {best['disk'].seconds:.2f} s",
-            )
-        for output in outputs.values():
-            remove(output)
+        report.ratio(
+            f"transform: {name}",
+            best["ours"],
+            peer,
+            best[peer],
+            target,
+            f"{sizes} MB; disk alone {best['disk'].seconds:.2f} s",
+        )
+    for output in outputs.values():
+        remove(output)
 
 
 def one_file(datasets, report):

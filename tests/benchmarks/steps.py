@@ -138,16 +138,17 @@ def features(result):
 
 def steps_in_memory(datasets, report):
     for name, (make_case, tolerance) in CASES.items():
-        frame, step, peers = make_case(datasets.random(name), datasets.sized(1_000_000))
-        best = race(
-            {"ours": lambda frame=frame, step=step: scalers.fit(frame, step).transform(frame), **peers}
-        )
-        ours = features(best["ours"].result)
-        for peer in peers:
-            difference = np.abs(ours - features(best[peer].result)).mean()
-            assert difference <= tolerance, f"{name} differs from {peer} by {difference}"
-            target = 5 if peer == "scikit-learn" else 1
-            report.ratio(f"frame of 1M rows: {name}", best["ours"], peer, best[peer], target)
+        with report.attempt(f"frame of 1M rows: {name}"):
+            frame, step, peers = make_case(datasets.random(name), datasets.sized(1_000_000))
+            best = race(
+                {"ours": lambda frame=frame, step=step: scalers.fit(frame, step).transform(frame), **peers}
+            )
+            ours = features(best["ours"].result)
+            for peer in peers:
+                difference = np.abs(ours - features(best[peer].result)).mean()
+                assert difference <= tolerance, f"{name} differs from {peer} by {difference}"
+                target = 5 if peer == "scikit-learn" else 1
+                report.ratio(f"frame of 1M rows: {name}", best["ours"], peer, best[peer], target)
 
 
 def as_of(datasets, report):

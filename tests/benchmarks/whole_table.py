@@ -9,6 +9,7 @@ import polars as pl
 
 import scalers
 from tests.benchmarks import table_peers
+from tests.benchmarks.datasets import Datasets
 from tests.benchmarks.measure import agree, race, remove, size_of
 from tests.benchmarks.serve import served
 from tests.benchmarks.table_peers import MIN_FREQUENCY
@@ -61,20 +62,19 @@ def contest(datasets, data, peers, ours=with_scalers):
     return best, sizes
 
 
-def against_hand_written(datasets, report, name, target):
-    data = datasets[name]
-    best, sizes = contest(datasets, data, HAND_WRITTEN)
-    faster = min(HAND_WRITTEN, key=lambda peer: best[peer].seconds)
-    for peer in HAND_WRITTEN:
-        note = " / ".join(f"{size / 1e6:.0f}" for size in (size_of(data.path), sizes["ours"], sizes[peer]))
-        report.ratio(
-            f"whole table: {name}",
-            best["ours"],
-            peer,
-            best[peer],
-            target if peer == faster else None,
-            f"{note} MB",
-        )
+def against_hand_written(datasets, report, name, target, remark=""):
+    work = f"whole table: {name}{remark}"
+    with report.attempt(work):
+        data = datasets[name]
+        best, sizes = contest(datasets, data, HAND_WRITTEN)
+        faster = min(HAND_WRITTEN, key=lambda peer: best[peer].seconds)
+        for peer in HAND_WRITTEN:
+            note = " / ".join(
+                f"{size / 1e6:.0f}" for size in (size_of(data.path), sizes["ours"], sizes[peer])
+            )
+            report.ratio(
+                work, best["ours"], peer, best[peer], target if peer == faster else None, f"{note} MB"
+            )
 
 
 def whole_table(datasets, report):
@@ -83,7 +83,9 @@ def whole_table(datasets, report):
 
 
 def whole_table_variants(datasets, report):
-    for name in ("with other cardinalities", "written by DuckDB", "written by Spark"):
+    other_seed = Datasets(datasets.folder.parent, datasets.seed + 1, datasets.scale)
+    against_hand_written(other_seed, report, "clicks with other cardinalities", 2, ", second seed")
+    for name in ("written by DuckDB", "written by Spark"):
         against_hand_written(datasets, report, f"clicks {name}", 2)
 
 
@@ -127,20 +129,24 @@ def whole_table_ray(datasets, report, ray_python):
 
 def counting(datasets, report):
     for name in ("clicks", "lineitem"):
-        data = datasets[name]
-        step = scalers.Ordinal(data.text, min_frequency=MIN_FREQUENCY)
-        best = race(
-            {
-                "ours": partial(scalers.fit, data.path, step),
-                "peer": partial(table_peers.count_with_duckdb, data),
-            }
-        )
-        for column in data.text:
-            ours = (
-                best["ours"].result.categories(column).drop_nulls().filter(pl.col("count") >= MIN_FREQUENCY)
+        with report.attempt(f"counting alone: {name}"):
+            data = datasets[name]
+            step = scalers.Ordinal(data.text, min_frequency=MIN_FREQUENCY)
+            best = race(
+                {
+                    "ours": partial(scalers.fit, data.path, step),
+                    "peer": partial(table_peers.count_with_duckdb, data),
+                }
             )
-            theirs = best["peer"].result.execute(
-                f"SELECT category, code, count FROM codes_{column} ORDER BY code"
-            )
-            assert ours.sort("code")["category", "code", "count"].rows() == theirs.fetchall()
-        report.ratio(f"counting alone: {name}", best["ours"], "DuckDB", best["peer"], 1)
+            for column in data.text:
+                ours = (
+                    best["ours"]
+                    .result.categories(column)
+                    .drop_nulls()
+                    .filter(pl.col("count") >= MIN_FREQUENCY)
+                )
+                theirs = best["peer"].result.execute(
+                    f"SELECT category, code, count FROM codes_{column} ORDER BY code"
+                )
+                assert ours.sort("code")["category", "code", "count"].rows() == theirs.fetchall()
+            report.ratio(f"counting alone: {name}", best["ours"], "DuckDB", best["peer"], 1)
