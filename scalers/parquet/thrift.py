@@ -21,6 +21,7 @@ Skipper: TypeAlias = Callable[[bytes, int], int]
 
 DEEPEST = 32
 _FIXED_SIZES = {TRUE: 0, FALSE: 0, BYTE: 1, DOUBLE: 8, UUID: 16}
+_BYTES = [bytes([number]) for number in range(256)]
 _NO_SKIPPERS: Mapping[tuple[int, int], Skipper] = {}
 
 
@@ -60,19 +61,17 @@ def read_struct(
 
 
 def write_struct(fields: Struct) -> bytes:
-    out = bytearray()
-    previous = 0
+    parts, previous = [], 0
     for number in sorted(fields):
         kind, raw = fields[number]
+        # A field's header holds its distance from the last one, if that fits in four bits.
         if 0 < number - previous < 16:
-            out.append((number - previous) << 4 | kind)
+            parts.append(_BYTES[(number - previous) << 4 | kind] + raw)
         else:
-            out.append(kind)
-            out += zigzag(number)
-        out += raw
+            parts.append(_BYTES[kind] + zigzag(number) + raw)
         previous = number
-    out.append(0)
-    return bytes(out)
+    parts.append(b"\0")
+    return b"".join(parts)
 
 
 def skip(data: bytes, at: int, kind: int, depth: int = 0) -> int:
@@ -136,6 +135,8 @@ def _plausible(count: int, data: bytes, at: int) -> int:
 
 
 def varint(value: int) -> bytes:
+    if value < 128:
+        return _BYTES[value]
     out = bytearray()
     while value > 127:
         out.append(value & 127 | 128)
@@ -144,7 +145,6 @@ def varint(value: int) -> bytes:
     return bytes(out)
 
 
-@lru_cache(maxsize=4096)
 def zigzag(value: int) -> bytes:
     return varint(value << 1 if value >= 0 else ~(value << 1))
 
@@ -213,6 +213,7 @@ def i32(value: int) -> Field:
     return I32, zigzag(value)
 
 
+@lru_cache(maxsize=4096)
 def i64(value: int) -> Field:
     return I64, zigzag(value)
 

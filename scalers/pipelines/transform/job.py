@@ -16,6 +16,7 @@ from scalers.formula.fitted_step import FittedStep
 from scalers.formula.plan import Plan
 from scalers.notices import Notices, Reports
 from scalers.pipelines.transform.claim import Claim
+from scalers.pipelines.transform.recipes import RecipeCache
 from scalers.pipelines.transform.stamp import Scale, open_output
 
 NEW_ROWS = "forward, new rows"
@@ -48,8 +49,12 @@ class Job:
     def plan(self) -> Plan:
         return Compiler(self.fits, Direction(self.inverse, new_rows=self.direction == NEW_ROWS)).plan()
 
+    @cached_property
+    def recipes(self) -> RecipeCache:
+        return RecipeCache(self.plan, self.inverse)
+
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "plan"}
+        return {name: value for name, value in vars(self).items() if name not in ("plan", "recipes")}
 
     def path_for(self, file: DataFile) -> str:
         return self.dest.root if self.single else self.dest.path_of(file.relative)

@@ -1,5 +1,7 @@
 """How the files of one schema get their new columns: what is computed together, and by which route."""
 
+import threading
+from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -7,6 +9,7 @@ from functools import cached_property
 import polars as pl
 
 from scalers.formula.evaluate import Evaluator
+from scalers.formula.numpy_backend import Program
 from scalers.formula.plan import Output, Plan
 from scalers.formula.sharing import SharedWork
 from scalers.formula.tree import walk
@@ -16,6 +19,7 @@ from scalers.parquet.schema import Column, Schema
 
 # A one-hot column's results are computed and written this many at a time, to bound their memory.
 _OUTPUTS_AT_ONCE = 64
+_KINDS_REMEMBERED = 8
 _CHEAP_NODES = {"column", "constant", "number", "add", "subtract", "multiply", "divide", "minimum", "maximum"}
 
 
@@ -41,6 +45,18 @@ class Recipe:
             uses = [arg for node in nodes if node.op != "number" for arg in node.args]
             if not any(use.op == "column" and use.data == self.source.name for use in (*uses, *roots)):
                 self.layout = NumberLayout.of(self.source)
+
+    @cached_property
+    def arithmetic(self) -> Program | None:
+        """The outputs as bare arithmetic on an array, if that is all they are.
+
+        For a short chunk it takes a quarter of the time that an evaluator does.
+        """
+        if not self.layout or self.checks or any(each.blank is not None for each in self.outputs):
+            return None
+        if any(each.value.kind == "key" for each in self.outputs) or len(self.outputs) > _OUTPUTS_AT_ONCE:
+            return None
+        return Program([output.value for output in self.outputs])
 
     @cached_property
     def evaluators(self) -> list[Evaluator]:
@@ -98,8 +114,22 @@ class Recipes:
         self.by_output = {output.name: recipe for recipe in recipes for output in recipe.outputs}
         self.is_cheap = all(recipe.is_cheap for recipe in recipes)
 
-    def serves(self, schema: Schema, folder_keys: Collection[str]) -> bool:
-        return self.schema.matches(schema) and self.folder_keys == folder_keys
+
+class RecipeCache:
+    """The recipes of the last few kinds of file, which the tasks of a job share within a process."""
+
+    def __init__(self, plan: Plan, inverse: bool) -> None:
+        self._plan, self._inverse = plan, inverse
+        self._recent: deque[Recipes] = deque(maxlen=_KINDS_REMEMBERED)
+        self._lock = threading.Lock()
+
+    def for_file(self, schema: Schema, folder_keys: Collection[str]) -> Recipes:
+        with self._lock:
+            for recipes in self._recent:
+                if recipes.schema.matches(schema) and recipes.folder_keys == folder_keys:
+                    return recipes
+            self._recent.appendleft(Recipes(self._plan, schema, folder_keys, self._inverse))
+            return self._recent[0]
 
 
 def _change(output: Output, source: Column | None) -> Change:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
 import msgspec
+import numpy as np
 
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
@@ -19,7 +20,7 @@ from scalers.parquet.splice import Splicer
 from scalers.pipelines.batches import batches
 from scalers.pipelines.transform import stamp
 from scalers.pipelines.transform.job import Job, Written
-from scalers.pipelines.transform.recipes import Recipe, Recipes
+from scalers.pipelines.transform.recipes import Recipe
 from scalers.pipelines.transform.row_group import FileContext, RowGroupMaker
 from scalers.threads import core_held, one_at_a_time, parallel_map
 
@@ -44,25 +45,22 @@ class _Stretch(NamedTuple):
 
 def rewrite_files(job: Job, files: Sequence[DataFile], token: Token) -> Written:
     written: list[Written] = []
-    recipes = None
     for file in files:
         small = file.store.is_local and file.file.size < _SMALL_FILE_BYTES
         with (
             job.publish(file) as output,
             core_held() if file.store.is_local and not small else one_at_a_time(small),
-            ParquetFile(file.store, file.file) as source,
+            ParquetFile(file.store, file.file, tail=file.file.size if small else None) as source,
         ):
-            schema, folder_keys = source.footer.schema, {name for name, _ in file.keys}
-            if not recipes or not recipes.serves(schema, folder_keys):
-                recipes = Recipes(job.plan, schema, folder_keys, job.inverse)
-            written.append(_FileRewrite(job, file, source, recipes, token).run(output))
+            written.append(_FileRewrite(job, file, source, token).run(output))
     return Written.merge(written)
 
 
 class _FileRewrite:
-    def __init__(self, job: Job, file: DataFile, source: ParquetFile, recipes: Recipes, token: Token) -> None:
-        self.job, self.file, self.source, self.recipes, self.token = job, file, source, recipes, token
+    def __init__(self, job: Job, file: DataFile, source: ParquetFile, token: Token) -> None:
+        self.job, self.file, self.source, self.token = job, file, source, token
         self.footer = source.footer
+        self.recipes = recipes = job.recipes.for_file(self.footer.schema, {name for name, _ in file.keys})
         self.revision = Revision.of(self.footer, recipes.edit)
         new_columns = {leaf.change.name: leaf for leaf in self.revision.leaves if isinstance(leaf, NewColumn)}
         self.context = FileContext(file, source, recipes, new_columns)
@@ -89,7 +87,7 @@ class _FileRewrite:
             source.verify()
             self.token.check()
         size = footer.size + sum([chunk.size for group in chunks for chunk in group])
-        return Written(footer.rows, size, splicer.position, self.routes, self.context.notices.reports)
+        return Written(footer.rows, size, splicer.position, +self.routes, self.context.notices.reports)
 
     def _in_order(self, made: Iterator[tuple[_Chunks, Counter[str]]]) -> Iterator[Chunk]:
         """A recipe makes all its chunks at once, so those that go further on wait for their turn."""
@@ -101,30 +99,32 @@ class _FileRewrite:
                 self.routes.update(routes)
             yield waiting.pop(key)
 
+    @np.errstate(all="ignore")
     def _make(self, stretch: _Stretch) -> tuple[_Chunks, Counter[str]]:
         """The stretch's chunks, and how many took each route."""
         self.token.check()
         maker, works = stretch
-        made: _Chunks = {}
-        routes: Counter[str] = Counter()
-        wanted = {chunk.span: chunk for work in works if (chunk := self._to_fetch(maker, work))}
+        sources = [self._to_fetch(maker, work) for work in works]
+        wanted = {chunk.span: chunk for chunk in sources if chunk}
         fetched = dict(zip(wanted, fetch(self.footer, [*wanted.values()], self.source.read), strict=True))
+        copied: _Chunks = {}
+        mapped: _Chunks = {}
+        recoded: _Chunks = {}
         to_recode = []
         small = _SMALL_CHEAP_CHUNK_BYTES if self.recipes.is_cheap else _SMALL_COSTLY_CHUNK_BYTES
         with one_at_a_time(sum(map(len, fetched.values())) < small * len(fetched)):
-            for work in works:
+            for work, source in zip(works, sources, strict=True):
+                data = fetched[source.span] if source else None
                 if isinstance(work, int):
-                    made[work] = self._copy(maker.chunks[work], fetched.get(maker.chunks[work].span))
-                    routes["copy"] += 1
-                elif work.by_value and (
-                    chunks := maker.by_dictionary(work, fetched[maker.chunk_of(work).span], routes)
-                ):
-                    made.update(chunks.items())
+                    copied[work] = self._copy(maker.chunks[work], data)
+                elif work.by_value and data and (chunks := maker.by_dictionary(work, data)):
+                    mapped.update(chunks.items())
                 else:
                     to_recode.append(work)
         for recipe in to_recode:
-            made.update(maker.recoded(recipe, fetched, routes).items())
-        return made, routes
+            recoded.update(maker.recoded(recipe, fetched).items())
+        routes = Counter(copy=len(copied), dictionary=len(mapped), recode=len(recoded))
+        return copied | mapped | recoded, routes
 
     def _to_fetch(self, maker: RowGroupMaker, work: _Work) -> SourceChunk | None:
         """The chunk that is worked on, unless it is so large that it is streamed."""

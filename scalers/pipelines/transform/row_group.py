@@ -1,7 +1,6 @@
 """Making the new chunks of one row group, each by the cheapest route that is open to it."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -14,9 +13,10 @@ from scalers.dataset.reader import ParquetFile
 from scalers.errors import DataError
 from scalers.formula.evaluate import Column as Values
 from scalers.formula.numpy_backend import Program
+from scalers.formula.plan import Output
 from scalers.notices import Notices
 from scalers.parquet import recode
-from scalers.parquet.chunk import EncodedChunk, SourceChunk, Span
+from scalers.parquet.chunk import Chunk, EncodedChunk, SourceChunk, Span
 from scalers.parquet.dictionary import DictionaryChunk, open_chunk
 from scalers.parquet.footer import Group
 from scalers.parquet.new_column import NewColumn
@@ -26,6 +26,7 @@ from scalers.pipelines.transform.recipes import Recipe, Recipes
 # A chunk of vectors with more elements than this is decoded and written this many at a time.
 _ELEMENTS_AT_ONCE = 1 << 21
 _PAGE_HEADER_START = 24
+_SHORT_CHUNK = 1 << 16  # entries that fit in the cache
 
 # The bytes of chunks that were fetched.
 Fetched = Mapping[Span, bytes]
@@ -56,7 +57,7 @@ class FileContext:
 
 
 class RowGroupMaker:
-    """Threads may make different recipes at once."""
+    """Threads may make different recipes at once, each with NumPy's warnings switched off."""
 
     def __init__(self, context: FileContext, group: Group, chunks: list[SourceChunk]) -> None:
         self.context, self.group, self.chunks = context, group, chunks
@@ -76,41 +77,49 @@ class RowGroupMaker:
             recipe.outputs[0].width and recipe.source and self.chunk_of(recipe).values > _ELEMENTS_AT_ONCE
         )
 
-    def by_dictionary(
-        self, recipe: Recipe, data: bytes, routes: Counter[str]
-    ) -> dict[str, EncodedChunk] | None:
+    def by_dictionary(self, recipe: Recipe, data: bytes) -> dict[str, Chunk] | None:
         """The chunks of a recipe by value, from its source's entries. None if they must be recoded."""
-        assert recipe.source
-        new_columns = self.context.new_columns
-        if any(new_columns[output.name].number_type is None for output in recipe.outputs):
-            return None
-        if not (chunk := open_chunk(self.chunk_of(recipe), data, recipe.source, recipe.layout)):
+        source, new_columns = recipe.source, self.context.new_columns
+        assert source
+        for output in recipe.outputs:
+            if new_columns[output.name].number_type is None:
+                return None
+        if not (chunk := open_chunk(self.chunks[source.leaves[0]], data, source, recipe.layout)):
             return None
         count, entries = len(chunk.entries), chunk.entries
-        if recipe.computes_null and recipe.source.optional:
+        if recipe.computes_null and source.optional:
             entries = (
                 entries.extend_constant(None, 1)
                 if isinstance(entries, pl.Series)
                 else np.append(entries, np.nan)
             )
-        columns = {name: self.context.constant(name) for name in recipe.inputs if name != recipe.source.name}
-        columns[recipe.source.name] = entries
-        made, per_entry = {}, Notices()
-        for evaluator in recipe.evaluators:
-            try:
-                results = evaluator.run(columns, len(entries), per_entry)
-            except DataError:  # perhaps for an entry that no row has, which recoding will show
-                return None
-            for output, result in zip(evaluator.outputs, results, strict=True):
-                made[output.name] = chunk.map(
-                    result[:count] if output.keeps_nulls else result, new_columns[output.name]
-                )
-        if per_entry.reports:
-            self._count_rows(recipe, columns, chunk, len(entries))
-        routes["dictionary"] += len(made)
+        columns = {source.name: entries}
+        for name in recipe.inputs[1:]:
+            columns[name] = self.context.constant(name)
+        made: dict[str, Chunk] = {}
+        try:
+            for output, result in self._results(recipe, columns, chunk):
+                result = result[:count] if output.keeps_nulls else result
+                made[output.name] = chunk.map(result, new_columns[output.name])
+        except DataError:  # perhaps for an entry that no row has, which recoding will show
+            return None
         return made
 
-    @np.errstate(all="ignore")
+    def _results(
+        self, recipe: Recipe, columns: dict[str, Values], chunk: DictionaryChunk
+    ) -> Iterator[tuple[Output, Values]]:
+        """Each output with its result for each entry."""
+        entries = len(columns[recipe.inputs[0]])
+        if recipe.arithmetic and entries <= _SHORT_CHUNK:
+            for output, result in zip(recipe.outputs, recipe.arithmetic.run(columns), strict=True):
+                yield output, result if result.shape == (entries,) else np.full(entries, result)
+            return
+        per_entry = Notices()
+        for evaluator in recipe.evaluators:
+            yield from zip(evaluator.outputs, evaluator.run(columns, entries, per_entry), strict=True)
+        if per_entry.reports:
+            self._count_rows(recipe, columns, chunk, entries)
+
     def _count_rows(
         self, recipe: Recipe, columns: Mapping[str, Values], chunk: DictionaryChunk, entries: int
     ) -> None:
@@ -122,9 +131,8 @@ class RowGroupMaker:
             rows = np.sum(chunk.row_counts[:entries], where=met)
             self.context.notices.add(check.kind or "", check.columns[0], int(rows))
 
-    def recoded(self, recipe: Recipe, fetched: Fetched, routes: Counter[str]) -> dict[str, EncodedChunk]:
+    def recoded(self, recipe: Recipe, fetched: Fetched) -> dict[str, EncodedChunk]:
         """The chunks of any recipe, computed from decoded rows."""
-        routes["recode"] += len(recipe.outputs)
         context, like = self.context, self.chunk_of(recipe)
         known = {} if recipe.by_value else self._shared_values(fetched)
         first_page = fetched.get(like.span) or context.source.read([(like.start, _PAGE_HEADER_START)])[0]
