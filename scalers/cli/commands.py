@@ -1,7 +1,6 @@
 """What each command does. Each returns its exit code."""
 
 import csv
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -10,17 +9,16 @@ import msgspec
 
 import scalers
 from scalers.cli import terminal
-from scalers.cli.config import Cluster, Config, read_config
 from scalers.cli.output import DRIFT
+from scalers.config import read_config
 from scalers.dataset.disk import open_store
-from scalers.dataset.publish import publish_bytes
 from scalers.dataset.store import redact
-from scalers.errors import ConfigError, StorageError
+from scalers.errors import ConfigError
+from scalers.pipelines.arguments import missing_argument, result_line, with_config
+from scalers.pipelines.report_files import refuse_replacing_data, write_report
 from scalers.pipelines.transform.describe import describe_output, is_output
-from scalers.steps import Step
-from scalers.steps.registry import make_step
 
-_CLUSTER_CHOICES = ("scheduler", "scheduler_file", "workers")
+_NAME_LISTS = {"columns", "exclude", "by"}
 
 
 def demo(folder: str) -> int:
@@ -30,57 +28,50 @@ def demo(folder: str) -> int:
     return 0
 
 
-def fit(config: str | None, as_json: bool, result_file: str | None, **flags: Any) -> int:
-    settings = read_config(config)
-    steps = _steps(settings, {name: flags.pop(name) for name in ("method", "columns", "exclude", "by")})
-    options = _options(settings, "fit", flags, "source", "artifact")
-    source, artifact = options.pop("source"), options.pop("artifact")
-    _refuse_replacing_data(settings, artifact, result_file)
+def fit(as_json: bool, **flags: Any) -> int:
+    arguments = _arguments("fit", flags)
+    if not arguments.get("output"):
+        raise missing_argument("fit", "artifact", "-o ARTIFACT")
     with terminal.progress() as progress:
-        result = scalers.fit(source, steps, output=artifact, progress=progress, **options).result
-    assert result
-    terminal.show_fit(result, redact(artifact), as_json)
-    _emit({**result.to_dict(), "artifact": redact(artifact)}, as_json, result_file, settings)
+        fitted = scalers.fit(progress=progress, **arguments)
+    assert fitted.result
+    terminal.show_fit(fitted.result, redact(arguments["output"]), as_json)
+    if as_json:
+        _print(result_line("fit", fitted, arguments))
     return 0
 
 
-def transform(config: str | None, as_json: bool, result_file: str | None, **flags: Any) -> int:
-    settings = read_config(config)
-    options = _options(settings, "transform", flags, "source", "artifact", "output")
-    _refuse_replacing_data(settings, options["artifact"], result_file)
+def transform(as_json: bool, **flags: Any) -> int:
+    arguments = _arguments("transform", flags)
     with terminal.progress() as progress:
-        result = scalers.transform(progress=progress, **options)
-    terminal.show_transform(result, redact(options["output"]), as_json)
-    _emit({**result.to_dict(), "output": redact(options["output"])}, as_json, result_file, settings)
+        result = scalers.transform(progress=progress, **arguments)
+    terminal.show_transform(result, redact(arguments["output"]), as_json)
+    if as_json:
+        _print(result_line("transform", result, arguments))
     return 0
 
 
-def check(config: str | None, as_json: bool, result_file: str | None, **flags: Any) -> int:
-    settings = read_config(config)
-    options = _options(settings, "check", flags, "source", "artifact")
-    html = options.pop("html", None)
-    _refuse_replacing_data(settings, options["artifact"], result_file, html)
+def check(as_json: bool, **flags: Any) -> int:
+    arguments = _arguments("check", flags)
     with terminal.progress() as progress:
-        result = scalers.check(progress=progress, **options)
+        result = scalers.check(progress=progress, **arguments)
     terminal.show_check(result, as_json)
-    if html:
-        from scalers.reports.html import check_page
-
-        _write(html, check_page(result).encode(), settings)
-    _emit(result.to_dict(), as_json, result_file, settings)
+    if as_json:
+        _print(result_line("check", result, arguments))
     return 0 if result.ok else DRIFT
 
 
 def show(artifact: str, as_json: bool, html: str | None, config: str | None) -> int:
     settings = read_config(config)
-    _refuse_replacing_data(settings, artifact, html)
+    refuse_replacing_data(html, artifact, settings.storage)
     if is_output(store := open_store(artifact, settings.storage)):
         if html:
             raise ConfigError(f"--html needs an artifact, and {store.name} is not one")
         description = describe_output(store)
-        if not as_json:
+        if as_json:
+            _print_json(msgspec.structs.asdict(description))
+        else:
             terminal.show_output(description)
-        _emit(msgspec.structs.asdict(description), as_json, None, settings)
         return 0
     fitted = scalers.load(artifact, settings.storage)
     if html:
@@ -90,9 +81,9 @@ def show(artifact: str, as_json: bool, html: str | None, config: str | None) -> 
         page = fit_page(
             fitted.fits, fitted.read_statistics(whole_only=True), summary, fitted.training.reports
         )
-        _write(html, page.encode(), settings)
+        write_report(html, page.encode(), settings.storage)
     if as_json:
-        _emit(_described(fitted, with_parameters=True), True, None, settings)
+        _print_json(_described(fitted, with_parameters=True))
     else:
         terminal.show_artifact(fitted)
     return 0
@@ -105,7 +96,8 @@ def merge(
     fitted = scalers.merge(artifacts, settings.storage)
     fitted.save(output, bool(overwrite), settings.storage)
     terminal.show_merge(fitted, len(artifacts), redact(output), as_json)
-    _emit(_described(fitted, with_parameters=False), as_json, None, settings)
+    if as_json:
+        _print_json(_described(fitted, with_parameters=False))
     return 0
 
 
@@ -115,52 +107,14 @@ def export(artifact: str, columns: Sequence[str], config: str | None, **options:
     return 0
 
 
-def _options(settings: Config, job: str, flags: dict[str, Any], *required: str) -> dict[str, Any]:
-    """A job's keyword arguments. A flag beats the file, but `where` conditions all apply."""
-    given = {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in flags.items()
-        if value not in (None, ())
+def _arguments(job_name: str, flags: dict[str, Any]) -> dict[str, Any]:
+    """A job's keyword arguments. Click gives a tuple for a flag that may be repeated."""
+    call = {
+        name: (list(value) or None) if isinstance(value, tuple) else value for name, value in flags.items()
     }
-    cluster = settings.cluster
-    if any(name in given for name in _CLUSTER_CHOICES):
-        cluster = Cluster(
-            wait_workers=None if "workers" in given else cluster.wait_workers,
-            wait_timeout=cluster.wait_timeout,
-        )
-    section = getattr(settings, job).given()
-    options = {
-        "artifact": settings.artifact,
-        **cluster.given(),
-        **section,
-        **given,
-        "storage_options": settings.storage,
-    }
-    conditions = [*([section["where"]] if "where" in section else []), *given.get("where", [])]
-    if conditions[1:]:
-        from scalers.dataset.where import Where
-
-        # Parsed one by one, so that a comment or a bracket in one cannot swallow another.
-        conditions = [f"({part.sql})" for text in conditions for part in Where.parse(text).conditions]
-    options["where"] = " AND ".join(conditions) if conditions else None
-    for name in required:
-        if not options.get(name):
-            flag = {"source": "SOURCE", "output": "-o DEST"}.get(
-                name, "-o ARTIFACT" if job == "fit" else "-a ARTIFACT"
-            )
-            place = "at the top of" if name == "artifact" else f"under [{job}] in"
-            raise ConfigError(f"{job} needs {flag}", f"give it here, or set `{name}` {place} a --config file")
-    return options
-
-
-def _steps(settings: Config, flags: dict[str, Any]) -> list[Step]:
-    given = {name: value for name, value in flags.items() if value not in (None, ())}
-    if given and settings.step:
-        raise ConfigError(
-            f"--{next(iter(given))} cannot be used beside [[step]] in the config file", "put it in the step"
-        )
-    lists = {name: _names(value) for name, value in given.items() if name != "method"}
-    return settings.step or [make_step(given | lists)]
+    for name in call.keys() & _NAME_LISTS:
+        call[name] = _names(flags[name]) if flags[name] else None
+    return with_config(job_name, call)
 
 
 def _names(lists: Sequence[str]) -> list[str]:
@@ -189,34 +143,10 @@ def _described(fitted: scalers.FittedScaler, with_parameters: bool) -> dict[str,
     return described
 
 
-def _emit(result: dict[str, Any], as_json: bool, result_file: str | None, settings: Config) -> None:
-    if as_json or result_file:
-        line = msgspec.json.encode(result) + b"\n"
-        if result_file:
-            _write(result_file, line, settings)
-        if as_json:
-            sys.stdout.flush()
-            sys.stdout.buffer.write(line)
+def _print_json(result: dict[str, Any]) -> None:
+    _print(msgspec.json.encode(result) + b"\n")
 
 
-def _write(path: str, data: bytes, settings: Config) -> None:
-    store = open_store(path, settings.storage)
-    if (
-        store.is_local and os.path.exists(store.root) and not os.path.isfile(store.root)
-    ):  # such as /dev/stdout
-        with store.failing("write", store.root), open(store.root, "wb") as file:
-            file.write(data)
-    else:
-        publish_bytes(store, store.root, data)
-
-
-def _refuse_replacing_data(settings: Config, artifact: str, *reports: str | None) -> None:
-    """A report must not take the place of the artifact, or of any Parquet file."""
-    for store in (open_store(path, settings.storage) for path in reports if path):
-        file = store.stat(store.root)
-        if store.url == open_store(artifact, settings.storage).url or (
-            file and file.size > 4 and store.read(file, [(0, 4)]) == [b"PAR1"]
-        ):
-            raise StorageError(
-                f"the report would replace the Parquet file {store.name}", "choose another name for it"
-            )
+def _print(line: bytes) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(line)

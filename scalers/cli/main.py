@@ -66,14 +66,19 @@ def demo(**flags: Any) -> None:
 
 @main.command()
 @click.argument("source", nargs=-1)
-@click.option("-o", "--output", "artifact", metavar="ARTIFACT", help="The file to write.")
+@click.option("-o", "--output", metavar="ARTIFACT", help="The file to write.")
 @click.option(
     "--method",
     metavar="NAME",
-    help="standard (the default), minmax, mean, unit, maxabs, robust, quantile, power or winsorize.",
+    help="To scale: standard (the default), minmax, mean, unit, maxabs, robust, quantile, power, winsorize "
+    "or squash. For gaps: impute or missing. To encode: bins, ordinal, onehot or frequency. "
+    "chain, clip and target need options, so they go in a config file.",
 )
 @click.option(
-    "--columns", multiple=True, metavar="A,B*", help="Names or patterns.  [default: every numeric column]"
+    "--columns",
+    multiple=True,
+    metavar="A,B*",
+    help="Names or patterns.  [default: every column of the method's types]",
 )
 @click.option("--exclude", multiple=True, metavar="A,B*", help="Names or patterns to leave out.")
 @click.option(

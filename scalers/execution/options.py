@@ -7,7 +7,7 @@ from typing import Any
 
 from scalers.errors import ConfigError
 
-_CLUSTER_CHOICES = ("scheduler", "scheduler_file", "workers")
+CLUSTER_CHOICES = ("scheduler", "scheduler_file", "workers")
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ClusterOptions:
     wait_timeout: float | None = None
 
     def __post_init__(self) -> None:
-        given = [name for name in _CLUSTER_CHOICES if getattr(self, name) is not None]
+        given = [name for name in CLUSTER_CHOICES if getattr(self, name) is not None]
         if len(given) > 1:
             raise ConfigError(f"{given[0]} and {given[1]} name different clusters", "give one of them")
         for name, kind in (("workers", int), ("wait_workers", int), ("wait_timeout", int | float)):
@@ -36,7 +36,7 @@ class ClusterOptions:
 
     @property
     def names_a_cluster(self) -> bool:
-        return any(getattr(self, name) is not None for name in ("client", *_CLUSTER_CHOICES))
+        return any(getattr(self, name) is not None for name in ("client", *CLUSTER_CHOICES))
 
     @property
     def timeout(self) -> float:

@@ -1,7 +1,13 @@
+import inspect
+import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 
+import scalers as library
+from scalers.cli.main import main
+from scalers.config import Config
 from tests.support.cli import as_json, scalers
 from tests.support.files import read_all, write
 
@@ -85,3 +91,42 @@ def test_storage_options(s3):
     Path("c.toml").write_text(f'[storage.s3]\nendpoint_url = "{s3.endpoint}"\n')
     assert as_json("fit", s3.upload("in"), "-o", f"{s3.url}/a.parquet", "--config", "c.toml")["rows"] == 4
     assert as_json("show", f"{s3.url}/a.parquet", "--config", "c.toml")["columns"] == ["größe"]
+
+
+def test_the_file_serves_every_job_from_python_too():
+    Path("c.toml").write_text(CONFIG + '[check]\nsource = "in"\nwhere = "day = 3"\n')
+    assert library.fit(config=Path("c.toml")).artifact_id == library.load("größe.parquet").artifact_id
+    assert library.transform(config="c.toml", result_file="result.json").rows == 4
+    assert read_all("out")["größe"].to_pylist() == [-1, 0, 1, 2]
+    assert json.loads(Path("result.json").read_text())["output"] == "out"
+    assert library.check(config="c.toml", html="drift.html").rows == 1
+    assert "größe" in Path("drift.html").read_text(encoding="utf-8")
+
+
+def test_an_argument_beats_the_file_even_if_it_is_false():
+    Path("c.toml").write_text(CONFIG.replace("[fit]", "[fit]\noverwrite = true"))
+    library.fit(config="c.toml")
+    with pytest.raises(library.StorageError, match="different artifact"):
+        library.fit(config="c.toml", where="day > 0", overwrite=False)
+    assert library.fit(config="c.toml", where="day > 0").result.rows == 2
+    frame = pl.DataFrame({"x": [1, 3, 99], "day": [1, 2, 3]})
+    assert library.fit(frame, library.MaxAbs("x"), config="c.toml").transform(frame)["x"][2] == 33
+
+
+def test_the_flags_of_one_step_are_keyword_arguments():
+    frame = pl.DataFrame({"k": [1, 1, 2, 2], "x": [1, 3, 10, 30], "xx": [1, 2, 3, 4], "y": [5, 6, 7, 8]})
+    fitted = library.fit(frame, method="MinMax", columns=["x*"], exclude="xx", by="k")
+    assert fitted.transform(frame).equals(frame.with_columns(x=pl.Series([0.0, 1, 0, 1])))
+    with pytest.raises(library.ConfigError, match="beside steps"):
+        library.fit(frame, [library.Standard()], by="k")
+    with pytest.raises(library.ConfigError, match="did you mean 'method'"):
+        library.fit(frame, metod="robust")
+    with pytest.raises(library.ConfigError, match="transform needs -a ARTIFACT"):
+        library.transform("in", "out")
+
+
+@pytest.mark.parametrize("job", ["fit", "transform", "check"])
+def test_every_flag_and_config_key_is_a_keyword_argument(job):
+    flags = {option.name for option in main.commands[job].params} - {"as_json"}
+    keys = {*getattr(Config(), job).__struct_fields__, *Config().cluster.__struct_fields__}
+    assert flags | keys <= set(inspect.signature(getattr(library, job)).parameters)

@@ -11,12 +11,13 @@ from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
 from scalers.formula.fitted_step import features_of
 from scalers.frames.frame import PLACE
-from scalers.keywords import checks_keywords
 from scalers.model.scaler import FittedScaler, resolve
 from scalers.notices import Notices
+from scalers.pipelines.arguments import REQUIRED, takes_config
 from scalers.pipelines.fit.check_schemas import DatasetSchema
 from scalers.pipelines.fit.read import read
 from scalers.pipelines.fit.request import StatisticsRequest, StepRequest
+from scalers.pipelines.report_files import refuse_replacing_data, write_report
 from scalers.reports import drift
 from scalers.reports.drift import CheckResult, Side, Thresholds
 from scalers.stats.moments import INFINITE
@@ -27,16 +28,19 @@ from scalers.steps.step import NUMBERS
 _DEFAULTS = Thresholds()
 
 
-@checks_keywords
+@takes_config
 def check(
-    source: Any,
-    artifact: FittedScaler | PathLike,
+    source: Any = REQUIRED,
+    artifact: FittedScaler | PathLike = REQUIRED,
     *,
     where: str | None = None,
     max_shift: float = _DEFAULTS.max_shift,
     max_std_ratio: float = _DEFAULTS.max_std_ratio,
     max_missing_change: float = _DEFAULTS.max_missing_change,
     max_distance: float = _DEFAULTS.max_distance,
+    html: PathLike | None = None,
+    config: PathLike | None = None,
+    result_file: PathLike | None = None,
     storage_options: StorageOptions = None,
     progress: Progress | None = None,
     client: Any = None,
@@ -51,7 +55,8 @@ def check(
     A column is flagged if its mean moved by over `max_shift` training stds, its std grew over
     `max_std_ratio` times, its share of null and NaN moved by over `max_missing_change`, or, where
     distributions were kept, its Kolmogorov-Smirnov distance is over `max_distance`; each only if
-    that is beyond chance for so few rows. The other arguments are those of `fit`.
+    that is beyond chance for so few rows. `html` names a page to write, with each column's
+    distribution. The other arguments are those of `fit`.
 
     >>> import polars as pl, scalers
     >>> fitted = scalers.fit(pl.DataFrame({"metres": [1.5, 1.7, 1.9] * 100}))
@@ -73,6 +78,7 @@ def check(
         wait_workers=wait_workers,
         wait_timeout=wait_timeout,
     )
+    refuse_replacing_data(html, artifact, storage_options)
     fitted = resolve(artifact, storage_options)
     if not (statistics := fitted.read_statistics(whole_only=True)):
         raise ConfigError(
@@ -122,7 +128,7 @@ def check(
         report(notices.reports)
     else:
         notices.warn()
-    return CheckResult(
+    result = CheckResult(
         artifact_id=fitted.artifact_id,
         rows=gathered.rows,
         files=len(sources.files) if sources else 0,
@@ -136,3 +142,8 @@ def check(
         training=training,
         new=new,
     )
+    if html is not None:
+        from scalers.reports.html import check_page
+
+        write_report(html, check_page(result).encode(), storage_options)
+    return result

@@ -14,26 +14,30 @@ from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
 from scalers.frames import kinds
 from scalers.frames.frame import PLACE
-from scalers.keywords import checks_keywords
 from scalers.model import artifact
 from scalers.model.assemble import assemble
 from scalers.model.record import Training, digest_files
 from scalers.model.scaler import FittedScaler, resolve
 from scalers.notices import Notices
+from scalers.pipelines.arguments import REQUIRED, takes_config
 from scalers.pipelines.fit.aggregate import PassResult
 from scalers.pipelines.fit.check_schemas import DatasetSchema
 from scalers.pipelines.fit.read import read
 from scalers.pipelines.fit.request import StatisticsRequest
 from scalers.reports.result import FitResult
-from scalers.steps import Standard, Step
-from scalers.steps.registry import as_steps
+from scalers.steps import Step
+from scalers.steps.registry import as_steps, make_step
 
 
-@checks_keywords
+@takes_config
 def fit(
-    source: Any,
+    source: Any = REQUIRED,
     steps: Step | Sequence[Step] | None = None,
     *,
+    method: str | None = None,
+    columns: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
     where: str | None = None,
     weight: str | None = None,
     distributions: bool = False,
@@ -42,6 +46,8 @@ def fit(
     min_partitions: int | None = None,
     output: PathLike | None = None,
     overwrite: bool = False,
+    config: PathLike | None = None,
+    result_file: PathLike | None = None,
     storage_options: StorageOptions = None,
     progress: Progress | None = None,
     client: Any = None,
@@ -57,6 +63,10 @@ def fit(
         source: a path or URL of Parquet data or a Delta table, a list of those, a Polars, Arrow,
             pandas or Dask frame, or a NumPy array.
         steps: by default, `Standard` on every numeric column.
+        method: in the place of `steps`, the name of one step's method, such as "robust".
+        columns: that step's names or patterns.
+        exclude: the names or patterns that it leaves out.
+        by: the columns or partition keys of its groups.
         where: an SQL condition that picks the training rows.
         weight: a column that says how many rows each row counts as.
         distributions: keep each column's quantile summary, for `show` and `check`.
@@ -65,6 +75,8 @@ def fit(
         min_partitions: fail if fewer partitions are selected.
         output: where to save the artifact. The place is checked before the data is read.
         overwrite: let it replace a different artifact.
+        config: a TOML file of settings and steps. An argument beats it, but its `where` also applies.
+        result_file: where to write the job's counts and reports as JSON.
         storage_options: fsspec's options, or a table of them for each protocol.
         progress: called with a stage's name, its finished tasks and all its tasks.
         client: run on the cluster of this Dask client.
@@ -79,7 +91,7 @@ def fit(
     (12.0, 2.0)
     """
     started = time.perf_counter()
-    steps = as_steps(Standard() if steps is None else steps)
+    steps = _steps(steps, method=method, columns=columns, exclude=exclude, by=by)
     options = ClusterOptions(
         client=client,
         scheduler=scheduler,
@@ -129,6 +141,13 @@ def fit(
     else:
         notices.warn()
     return fitted
+
+
+def _steps(steps: Step | Sequence[Step] | None, **flags: Any) -> list[Step]:
+    options = {name: value for name, value in flags.items() if value is not None}
+    if steps is not None and options:
+        raise ConfigError(f"{next(iter(options))}= cannot be used beside steps", "put it in the step")
+    return as_steps(make_step(options) if steps is None else steps)
 
 
 def _result(fitted: FittedScaler, found: PassResult, sources: Sources | None, started: float) -> FitResult:

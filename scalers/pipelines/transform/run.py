@@ -17,9 +17,9 @@ from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
 from scalers.execution.runner import Runner
 from scalers.execution.stage import Stage
-from scalers.keywords import checks_keywords
 from scalers.model.scaler import FittedScaler, resolve
 from scalers.notices import Notices
+from scalers.pipelines.arguments import REQUIRED, takes_config
 from scalers.pipelines.batches import batches
 from scalers.pipelines.transform.check_destination import Findings, check_files
 from scalers.pipelines.transform.claim import Claim
@@ -40,17 +40,19 @@ _TASK_BYTES = 16 << 20
 _TASK_FILES = 16
 
 
-@checks_keywords
+@takes_config
 def transform(
-    source: PathLike,
-    output: PathLike,
-    artifact: FittedScaler | PathLike,
+    source: PathLike = REQUIRED,
+    output: PathLike = REQUIRED,
+    artifact: FittedScaler | PathLike = REQUIRED,
     *,
     where: str | None = None,
     inverse: bool = False,
     new_rows: bool = False,
     overwrite: bool = False,
     stale: Stale = None,
+    config: PathLike | None = None,
+    result_file: PathLike | None = None,
     storage_options: StorageOptions = None,
     progress: Progress | None = None,
     client: Any = None,

@@ -1,5 +1,6 @@
 """The TOML config file, which serves every job."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -69,6 +70,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
 
 
 _SECTIONS = {"fit": Fit, "transform": Transform, "check": Check, "cluster": Cluster}
+_PATHS = {"artifact", "source", "output", "cache", "keep_codes", "html", "scheduler_file"}
 _TYPES = {
     "str": "text in quotes",
     "int": "a whole number",
@@ -79,10 +81,12 @@ _TYPES = {
 }
 
 
-def read_config(path: str | None) -> Config:
+def read_config(path: str | os.PathLike[str] | None) -> Config:
     """The file's settings, with `step` holding steps. With no file, the defaults."""
     if path is None:
         return Config()
+    if not isinstance(path, str | os.PathLike):
+        raise ConfigError(f"config must be the path of a TOML file, not a {type(path).__name__}")
     try:
         return _parse(_read(Path(path)))
     except ConfigError as error:
@@ -112,7 +116,7 @@ def _read(path: Path) -> dict[str, Any]:
             hint if "\\" in text else 'text needs straight double quotes, as in method = "minmax"',
         ) from None
     for section in (table, *(value for value in table.values() if isinstance(value, dict))):
-        for key in section.keys() & {"artifact", "source", "output", "cache", "html", "scheduler_file"}:
+        for key in section.keys() & _PATHS:
             if isinstance(section[key], str) and re.search(r"[\x00-\x1f]", section[key]):
                 raise ConfigError(f"{key} holds a control character: {section[key]!r}", hint)
     return table
@@ -134,13 +138,9 @@ def _parse(table: dict[str, Any]) -> Config:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         expected = re.match(r"Expected `(\w+)", problem)
-        hint = (
-            f"write {_TYPES[expected[1]]}"
-            if expected and expected[1] in _TYPES
-            else 'write "remove" or "keep"'
-            if "stale" in place
-            else None
-        )
+        hint = 'write "remove" or "keep"' if "stale" in place else None
+        if expected and expected[1] in _TYPES:
+            hint = f"write {_TYPES[expected[1]]}"
         raise ConfigError(f"{place.rstrip('`')} is wrong: {problem.replace(' | null', '')}", hint) from None
     if config.storage:
         import fsspec
@@ -159,9 +159,10 @@ def _refuse_unknown(table: dict[str, Any], known: Any, place: str) -> None:
     for key in table:
         if key not in known:
             homes = [f"[{name}]" for name, cls in _SECTIONS.items() if key in cls.__struct_fields__]
-            homes += ["the top of the file, before any table"] * (key == "artifact") + ["[[step]]"] * (
-                key in ("method", *Step.__struct_fields__)
-            )
+            if key == "artifact":
+                homes.append("the top of the file, before any table")
+            if key in ("method", *Step.__struct_fields__):
+                homes.append("[[step]]")
             raise ConfigError(
                 f"unknown key {key!r}{place}",
                 f"it belongs in {' or '.join(homes)}" if homes else suggest(key, known),
