@@ -183,7 +183,9 @@ def read(file: ArtifactFile) -> tuple[Model, StatisticsReader]:
         use_polars()
         index = header.statistics
         if whole_only:
-            index = serialise.Index([entry for entry in index.numbers if not entry[0].keys], index.counts)
+            index = msgspec.structs.replace(
+                index, numbers=[each for each in index.numbers if not each[0].keys]
+            )
         with file.reading():
             return serialise.read(index, file.fetch)
 

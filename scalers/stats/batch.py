@@ -74,7 +74,7 @@ class Batch:
 
     def add(self, names: Sequence[str], block: pl.DataFrame) -> None:
         """Measure a block, whose columns are `names` in order, in every view that wants them."""
-        for features, frame in _as_features(names, block):
+        for features, frame in as_features(names, block):
             by_group: dict[tuple[View, Feature], Array] = {}
             for view, columns in self.request.items():
                 chosen = [at for at, feature in enumerate(features) if feature.column in columns]
@@ -165,7 +165,7 @@ def _exact_summaries(columns: list[pl.Series], rows: int) -> Iterator[Summary]:
     return chain.from_iterable(parallel_map(together, runs))
 
 
-def _as_features(names: Sequence[str], block: pl.DataFrame) -> Iterator[tuple[list[Feature], pl.DataFrame]]:
+def as_features(names: Sequence[str], block: pl.DataFrame) -> Iterator[tuple[list[Feature], pl.DataFrame]]:
     """The block as frames of plain numbers, with each vector spread over its dimensions."""
     scalars = []
     for position, dtype in enumerate(block.dtypes):

@@ -10,6 +10,7 @@ import polars as pl
 from scalers.stats.counts import Counts, CountView
 from scalers.stats.numbers import Numbers, View
 from scalers.stats.statistics import Statistic, Statistics
+from scalers.stats.variation import PartitionView, Variation
 
 _WORTH_COMPRESSING = 1 << 12
 
@@ -27,6 +28,7 @@ class Index(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     numbers: list[tuple[View, dict[str, Stream]]] = []
     counts: list[tuple[CountView, dict[str, Stream]]] = []
+    variation: list[tuple[PartitionView, dict[str, Stream]]] = []
 
 
 class DamagedStatistics(Exception):
@@ -52,6 +54,7 @@ def write(statistics: Statistics, put: Callable[[bytes], object], start: int = 0
     return Index(
         [(view, streams(numbers)) for view, numbers in statistics.numbers.items()],
         [(view, streams(counts)) for view, counts in statistics.counts.items()],
+        [(view, streams(variation)) for view, variation in statistics.variation.items()],
     )
 
 
@@ -74,6 +77,7 @@ def read(index: Index, fetch: Callable[[Sequence[tuple[int, int]]], Sequence[byt
         return Statistics(
             {view: Numbers.from_columns(view, columns(streams)) for view, streams in index.numbers},
             {view: Counts.from_columns(view, columns(streams)) for view, streams in index.counts},
+            {view: Variation.from_columns(view, columns(streams)) for view, streams in index.variation},
         )
     except KeyError:
         raise DamagedStatistics from None

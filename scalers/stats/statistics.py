@@ -1,7 +1,7 @@
 """All the statistics of some rows, and how those of several parts merge."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, TypeVar
 
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from scalers.stats import counts, moments
 from scalers.stats.counts import Counts, CountView
 from scalers.stats.numbers import RAW, Numbers, View
+from scalers.stats.variation import PartitionView, Variation
 from scalers.threads import parallel_map
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ class Statistics:
 
     numbers: dict[View, Numbers] = field(default_factory=dict)
     counts: dict[CountView, Counts] = field(default_factory=dict)
+    variation: dict[PartitionView, Variation] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return RAW in self.numbers
@@ -83,7 +85,8 @@ class Statistics:
         views = list(dict.fromkeys(view for part in parts for view in part.counts))
         counted = dict(zip(views, parallel_map(merge_counts, views), strict=True))
         counts.refuse_too_many(counted)
-        return cls(numbers, counted)
+        variation = {view: _merged(Variation, view, each) for view, each in _variation_of(parts).items()}
+        return cls(numbers, counted, variation)
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Statistics"]) -> Self:
@@ -92,13 +95,15 @@ class Statistics:
             view: Numbers.side_by_side([part.numbers[view] for part in parts if view in part.numbers])
             for view in dict.fromkeys(view for part in parts for view in part.numbers)
         }
-        return cls(numbers, {view: counted for part in parts for view, counted in part.counts.items()})
+        counted = {view: each for part in parts for view, each in part.counts.items()}
+        variation = {view: Variation.side_by_side(each) for view, each in _variation_of(parts).items()}
+        return cls(numbers, counted, variation)
 
     def split(self, shards: int) -> list["Statistics"]:
-        """Shards that merge on their own. The first has the numbers."""
+        """Shards that merge on their own. The first has all but the counts."""
         each = {view: counted.split(shards) for view, counted in self.counts.items()}
         return [
-            Statistics({} if at else self.numbers, {view: parts[at] for view, parts in each.items()})
+            replace(Statistics() if at else self, counts={view: parts[at] for view, parts in each.items()})
             for at in range(shards)
         ]
 
@@ -109,7 +114,7 @@ class Statistics:
             view: Counts.concat(view, [each.counts[view] for each in shards]) for view in shards[0].counts
         }
         counts.refuse_too_many(counted)
-        return cls(shards[0].numbers, counted)
+        return cls(shards[0].numbers, counted, shards[0].variation)
 
     def only(self, columns: set[str]) -> "Statistics":
         return Statistics(
@@ -119,7 +124,17 @@ class Statistics:
                 for view, each in self.counts.items()
                 if view.column is None or view.column in columns
             },
+            {
+                view: each.only(columns)
+                for view, each in self.variation.items()
+                if view.counted is None or view.counted in columns
+            },
         )
+
+
+def _variation_of(parts: Sequence[Statistics]) -> dict[PartitionView, list[Variation]]:
+    views = dict.fromkeys(view for part in parts for view in part.variation)
+    return {view: [part.variation[view] for part in parts if view in part.variation] for view in views}
 
 
 def _merged(kind: type[Statistic], view: Any, parts: Sequence[T]) -> T:

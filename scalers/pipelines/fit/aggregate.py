@@ -16,6 +16,7 @@ from scalers.ragged import Array
 from scalers.stats.batch import Batch
 from scalers.stats.counts import Counts, CountView, check_target
 from scalers.stats.numbers import RAW
+from scalers.stats.partition_sample import NO_RUNS, PartitionSampler, Runs
 from scalers.stats.statistics import Statistics
 from scalers.steps.step import Domain
 from scalers.threads import parallel_map
@@ -114,7 +115,11 @@ class _Selection(NamedTuple):
 
 
 def aggregate(
-    rows: Rows, request: StatisticsRequest, place: str, columns: ColumnSlice = ALL_COLUMNS
+    rows: Rows,
+    request: StatisticsRequest,
+    place: str,
+    columns: ColumnSlice = ALL_COLUMNS,
+    partitions: Runs = NO_RUNS,
 ) -> PassResult:
     """Measure some rows, reading each column once and only a block of columns at a time."""
     use_polars()
@@ -151,6 +156,13 @@ def aggregate(
         ranks_only=request.ranks_only,
     )
     counter = _Counter(wanted, control, selection, count)
+    sampler = PartitionSampler(
+        partitions.among(selection.kept),
+        batch,
+        counts=wanted.counts,
+        key_columns=control,
+        weights=selection.weights,
+    )
 
     def measure(names: list[str], block: pl.DataFrame) -> None:
         positions = [at for at, name in enumerate(names) if name in ours]
@@ -159,6 +171,7 @@ def aggregate(
         if names:
             block = block if selection.kept is None else block.filter(selection.kept)
             counter.add_columns(names, block)
+            sampler.add(names, block)
             numeric = [at for at, name in enumerate(names) if name in wanted.numbers[RAW]]
             if len(numeric) < len(names):
                 names, block = [names[at] for at in numeric], block[:, numeric]
@@ -169,11 +182,11 @@ def aggregate(
     del frame  # one block in memory at a time
     for block in later:
         measure(block, rows.read(block))
-    undone = [name for name in only_counted if not counter.add_encoded(name, rows)]
+    undone = [name for name in only_counted if not counter.add_encoded(name, rows, sampler)]
     for block in _blocks(undone, dict.fromkeys(undone, _TEXT_WIDTH), rows.count) if undone else ():
         measure(block, rows.read(block))
 
-    statistics = Statistics(batch.finish(), counter.finish())
+    statistics = Statistics(batch.finish(), counter.finish(), sampler.finish())
     found = {
         name: (place, dimension + 1) for name, dimension in statistics.raw.features if dimension is not None
     }
@@ -205,12 +218,13 @@ class _Counter:
             zip((view for view, _ in work), parallel_map(lambda item: self._count(*item), work), strict=True)
         )
 
-    def add_encoded(self, name: str, rows: Rows) -> bool:
+    def add_encoded(self, name: str, rows: Rows, sampler: PartitionSampler) -> bool:
         """Count a column by its dictionaries' indices, if it has such and only plain counts are wanted."""
         view = CountView(name)
         if self.views[name] != [view] or not (encoded := rows.read_encoded(name)):
             return False
         kept, weights = self.selection.kept, self.selection.weights
+        sampler.add_encoded(name, encoded, kept)
         counts, start, first_weight = [], 0, 0
         for dictionary, indices in encoded:
             own = indices if kept is None else indices[kept[start : start + len(indices)]]

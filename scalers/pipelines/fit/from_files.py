@@ -23,6 +23,7 @@ from scalers.pipelines.fit.check_schemas import DatasetSchema
 from scalers.pipelines.fit.read_batches import read_footers, read_slice
 from scalers.pipelines.fit.request import ColumnSlice, StatisticsRequest
 from scalers.pipelines.fit.slices import FileSlice
+from scalers.stats.variation import MOST_PARTITIONS, partition_id
 from scalers.steps import Step
 
 _SORTED_BYTES_PER_COLUMN = 1 << 20
@@ -45,7 +46,18 @@ def read_files(
             _check_names(runner, sources, last(), steps, request)
         if cache:
             return _read_with_cache(runner, sources, request, cache)
-        return runner.run(fit_stage(runner, sources, request, last))
+        return runner.run(fit_stage(runner, sources, _sparing_partitions(request, sources), last))
+
+
+def _sparing_partitions(request: StatisticsRequest, sources: Sources) -> StatisticsRequest:
+    """Measure one by one only the partitions that the sample will keep, unless `where` may empty them."""
+    if request.last_partition < 0 or any(
+        request.where and request.where.on_rows(names)
+        for names in {frozenset(dict(file.keys)) for file in sources.files}
+    ):
+        return request
+    ids = sorted(map(partition_id, {file.keys for file in sources.files}))
+    return request._replace(last_partition=ids[:MOST_PARTITIONS][-1])
 
 
 def _read_with_cache(

@@ -18,7 +18,9 @@ from scalers.pipelines.batches import batches
 from scalers.pipelines.fit.aggregate import BATCH_ROWS, SORTED_ROWS, PassResult, aggregate
 from scalers.pipelines.fit.request import ALL_COLUMNS, ColumnSlice, Layout, StatisticsRequest
 from scalers.pipelines.fit.slices import FileSlice
+from scalers.stats.partition_sample import NO_RUNS, Runs
 from scalers.stats.statistics import fold
+from scalers.stats.variation import partition_id
 from scalers.threads import one_at_a_time, overlap
 
 T = TypeVar("T")
@@ -68,6 +70,12 @@ class FileRows:
         chunks = (group.chunks[column.leaves[0]] for part in self.parts for group in part.row_groups)
         self.bytes_read[name] = sum(unzigzag(chunk.size) for chunk in chunks)
         return encoded
+
+    def partitions(self, last_id: int) -> Runs:
+        if not self.layout.keys or last_id < 0:
+            return NO_RUNS
+        ids = {keys: partition_id(keys) for keys in {file.keys for file in self.files}}
+        return Runs.of([ids[file.keys] for file in self.files], [part.rows for part in self.parts], last_id)
 
     def _column(self, name: str, stored: pl.Series | None) -> pl.Series:
         if name in self.layout.keys:
@@ -119,7 +127,7 @@ def _aggregate(
     rows, source = FileRows(layout, pieces), pieces[0][1].source
     try:
         with source if len(pieces) == 1 else nullcontext():
-            found = aggregate(rows, request, source.name, columns)
+            found = aggregate(rows, request, source.name, columns, rows.partitions(request.last_partition))
     except DataError:
         # Find the file to blame. If none fails alone, they fail together, and merging says how.
         PassResult.merge([_aggregate(layout, [piece], request, columns) for piece in pieces if pieces[1:]])
