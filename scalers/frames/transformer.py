@@ -21,7 +21,6 @@ from scalers.frames.arrays import ArrayTransform
 from scalers.frames.frame import PLACE
 from scalers.frames.row import RowTransform
 from scalers.notices import Notices
-from scalers.ragged import Array
 from scalers.threads import busy
 
 
@@ -56,15 +55,7 @@ class Transformer:
         if kinds.is_dask_frame(data):
             meta = self.apply(data.pipe(_empty_partition))
             return data.map_partitions(_in_task, self, meta=meta, enforce_metadata=False)
-        if kinds.is_dask_array(data):
-            rows = data if data.ndim == 1 or data.numblocks[1] == 1 else data.rechunk({1: -1})
-            meta = self.array(np.empty((0, *rows.shape[1:]), rows.dtype))
-            chunks = (rows.chunks[0], *((size,) for size in meta.shape[1:]))
-            new_axis = [1] if meta.ndim > rows.ndim else None
-            return rows.map_blocks(
-                _in_task, self, meta=meta, dtype=meta.dtype, chunks=chunks, new_axis=new_axis
-            )
-        if kinds.is_array(data):
+        if kinds.is_dask_array(data) or kinds.is_array(data):
             return self.array(data)
         frame, notices = kinds.eager_frame(data), Notices()
         used = self.plan.inputs.keys() | {output.name for output in self.plan.outputs}
@@ -74,10 +65,18 @@ class Transformer:
         notices.warn()
         return frame.with_outputs(dict(zip(self.plan.outputs, made, strict=True)))
 
-    def array(self, data: Any, layouts: Sequence[Sequence[str]] | None = None) -> Array:
+    def array(self, data: Any, layouts: Sequence[Sequence[str]] | None = None) -> Any:
         """The array's columns are those of the first of `layouts` that has as many."""
         if self.direction.names:
             raise ConfigError("an array has no names for `rename` to map")
+        if kinds.is_dask_array(data):
+            rows = data if data.ndim == 1 or data.numblocks[1] == 1 else data.rechunk({1: -1})
+            meta = self.array(np.empty((0, *rows.shape[1:]), rows.dtype), layouts)
+            chunks = (rows.chunks[0], *((size,) for size in meta.shape[1:]))
+            new_axis = [1] if meta.ndim > rows.ndim else None
+            return rows.map_blocks(
+                _in_task, self, layouts, meta=meta, dtype=meta.dtype, chunks=chunks, new_axis=new_axis
+            )
         notices = Notices()
         result = self._array.apply(data, layouts or self._array_layouts, notices)
         notices.warn()
@@ -137,9 +136,9 @@ def _empty_partition(data: Any) -> Any:
     return make_meta(data)
 
 
-def _in_task(part: Any, transformer: Transformer) -> Any:
+def _in_task(part: Any, transformer: Transformer, layouts: Sequence[Sequence[str]] | None = None) -> Any:
     with busy():
-        return transformer.apply(part)
+        return transformer.array(part, layouts) if layouts else transformer.apply(part)
 
 
 def actual_names(fits: Sequence[FittedStep], inverse: bool, rename: Mapping[str, str]) -> dict[str, str]:

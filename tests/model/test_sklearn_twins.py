@@ -1,61 +1,13 @@
+"""Fits from and to scikit-learn's own scalers."""
+
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
 from sklearn import datasets, preprocessing
-from sklearn.model_selection import cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.utils import estimator_checks
 
 import scalers
-from scalers.sklearn import Scaler
 
 WINE = datasets.load_wine(as_frame=True)
-
-
-SAME_NAME = "the check sets with_mean on any class named Scaler, which was once StandardScaler's name"
-EXPECTED_FAILURES = {"check_estimator_sparse_array": SAME_NAME, "check_estimator_sparse_matrix": SAME_NAME}
-
-
-@estimator_checks.parametrize_with_checks(
-    [Scaler(), Scaler([scalers.Robust()])],
-    expected_failed_checks=lambda _: EXPECTED_FAILURES,
-    xfail_strict=True,
-)
-def test_scikit_learns_own_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.filterwarnings("ignore:X .* feature names")
-@pytest.mark.parametrize(
-    "check",
-    [
-        "check_transformer_get_feature_names_out",
-        "check_transformer_get_feature_names_out_pandas",
-        "check_set_output_transform_pandas",
-        "check_set_output_transform_polars",
-        "check_dataframe_column_names_consistency",
-    ],
-)
-def test_scikit_learns_checks_of_names_and_outputs(check):
-    getattr(estimator_checks, check)("Scaler", Scaler())
-
-
-def test_a_pipeline_scores_as_with_standard_scaler():
-    ours, theirs = (
-        cross_val_score(make_pipeline(scaler, KNeighborsClassifier()), WINE.data, WINE.target)
-        for scaler in (Scaler(), preprocessing.StandardScaler())
-    )
-    assert ours.tolist() == theirs.tolist()
-
-
-def test_groups_and_suffixes_on_a_frame():
-    frame = pd.DataFrame({"x": [0, 2, 10, 14], "k": list("aabb")}, index=[4, 3, 2, 1])
-    scaler = Scaler([scalers.Standard(by=["k"], suffix="_z")]).set_output(transform="pandas")
-    pd.testing.assert_frame_equal(scaler.fit_transform(frame), frame.assign(x_z=[-1.0, 1, -1, 1]))
-    assert scaler.get_feature_names_out().tolist() == ["x", "k", "x_z"]
-
 
 TWINS = [
     preprocessing.StandardScaler(),

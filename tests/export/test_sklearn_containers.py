@@ -1,0 +1,137 @@
+"""What the estimator gives for each kind of array and frame."""
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn import preprocessing
+
+import scalers
+from scalers import MinMax, OneHot, Ordinal, Standard, TargetMean
+from scalers.sklearn import Scaler
+
+LIBRARIES = {
+    "polars": lambda frame: frame,
+    "arrow": pl.DataFrame.to_arrow,
+    "pandas": lambda frame: frame.to_pandas(use_pyarrow_extension_array=True).convert_dtypes(),
+}
+EACH_LIBRARY = pytest.mark.parametrize("given", LIBRARIES.values(), ids=LIBRARIES)
+MIXED = pl.DataFrame({"id": [2**60 + 1, None, 3], "k": ["a", None, "b"], "x": [10, None, 14]})
+
+
+@EACH_LIBRARY
+def test_nullable_and_boolean_columns_give_floats(given):
+    result = Scaler().fit_transform(given(pl.DataFrame({"x": [10, None, 14], "flag": [True, False, None]})))
+    assert result.dtype == np.float64
+    np.testing.assert_array_equal(result, [[-1, 1], [np.nan, 0], [1, np.nan]])
+
+
+@EACH_LIBRARY
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_set_output_keeps_each_columns_type_both_ways(given, library):
+    scaler = Scaler(Standard(["x"])).set_output(transform=library)
+    result = scaler.fit_transform(given(MIXED))
+    for frame, x in ((result, [-1, None, 1]), (scaler.inverse_transform(result), [10, None, 14])):
+        assert type(frame).__module__.startswith(library)
+        assert pl.DataFrame(frame).to_dict(as_series=False) == {**MIXED.to_dict(as_series=False), "x": x}
+
+
+@EACH_LIBRARY
+@pytest.mark.parametrize(
+    "steps", [Standard(["x"]), [Standard(["x"], suffix="_z"), OneHot(["k"]), Ordinal(["id"])]]
+)
+def test_an_array_with_text_or_codes_is_inverted(given, steps):
+    scaler = Scaler(steps)
+    frame = MIXED.drop("id") if isinstance(steps, Standard) else MIXED
+    restored = scaler.inverse_transform(scaler.fit_transform(given(frame)))
+    assert [[None if pd.isna(value) else value for value in row] for row in restored] == list(
+        map(list, frame.rows())
+    )
+
+
+def test_groups_and_suffixes_on_a_frame():
+    frame = pd.DataFrame({"x": [0, 2, 10, 14], "k": list("aabb")}, index=[4, 3, 2, 1])
+    scaler = Scaler([Standard(by=["k"], suffix="_z")]).set_output(transform="pandas")
+    pd.testing.assert_frame_equal(scaler.fit_transform(frame), frame.assign(x_z=[-1.0, 1, -1, 1]))
+    assert scaler.get_feature_names_out().tolist() == ["x", "k", "x_z"]
+
+
+@pytest.mark.parametrize("passed_through", [0, 1])
+def test_a_weighted_fit_of_an_array_keeps_the_order_of_its_columns(passed_through):
+    X = np.array([[0, 10, 7], [4, 30, 8], [9, 99, 9]])[:, : 2 + passed_through]
+    scaler = Scaler([MinMax(["x1"]), Standard(["x0"])]).fit(X, sample_weight=[2, 2, 0])
+    scaler.fitted_.save("a.parquet")
+    for each in (scaler, scaler.fitted_, scalers.load("a.parquet")):
+        assert each.transform(X[:2]).tolist() == [[-1, 0, 7][: X.shape[1]], [1, 1, 8][: X.shape[1]]]
+
+
+def nothing_is_computed():
+    def refuse(*_, **__):
+        raise AssertionError("Dask data was computed")
+
+    return dask.config.set(scheduler=refuse)
+
+
+NUMBERS = pd.DataFrame(np.random.default_rng(0).normal(5, 2, (40, 3)), columns=["c", "a", "b"])
+WEIGHTS = np.arange(40) % 4
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [None, WEIGHTS, da.from_array(WEIGHTS, 9), dd.from_pandas(pd.Series(WEIGHTS), 3)],
+    ids=lambda weights: type(weights).__name__,
+)
+@pytest.mark.parametrize(
+    "lazy",
+    [
+        dd.from_pandas(NUMBERS, 3),
+        da.from_array(NUMBERS.to_numpy(), (15, 2)),
+        dd.from_pandas(NUMBERS, 3).values,
+        pl.from_pandas(NUMBERS).lazy(),
+    ],
+    ids=["frame", "array", "array of unknown length", "polars"],
+)
+def test_lazy_data_stays_lazy(lazy, weights):
+    scaler = Scaler().fit(lazy, sample_weight=weights)
+    with nothing_is_computed():
+        result = scaler.transform(lazy)
+        restored = scaler.inverse_transform(result)
+    assert type(result) is type(restored) is type(lazy)
+    result, restored = (
+        each.collect() if isinstance(each, pl.LazyFrame) else each.compute() for each in (result, restored)
+    )
+    twin = preprocessing.StandardScaler().fit(NUMBERS, sample_weight=None if weights is None else WEIGHTS)
+    np.testing.assert_allclose(result, twin.transform(NUMBERS))
+    np.testing.assert_allclose(restored, NUMBERS)
+
+
+def test_a_dask_frame_is_encoded_with_a_target_from_y():
+    frame = dd.from_pandas(pd.DataFrame({"id": range(4), "k": list("aabb"), "y": [1, 0, 1, 1]}), 2)
+    scaler = Scaler(
+        [TargetMean(["k"], target="y", fold_by="id", folds=2, smooth=0), OneHot(["k"], suffix="_is")]
+    )
+    result = scaler.fit_transform(frame[["id", "k"]], frame["y"])
+    assert list(result.columns) == scaler.get_feature_names_out().tolist()
+    assert result.compute().to_numpy().tolist() == [[0, 1, 0], [1, 1, 0], [1, 0, 1], [1, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series([10, 14], name="x"),
+        pd.Series([10, 14]),
+        pl.Series("x", [10, 14]),
+        dd.from_pandas(pd.Series([10, 14], name="x"), 2),
+        da.from_array(np.array([10, 14]), 1),
+    ],
+    ids=lambda column: type(column).__module__,
+)
+def test_a_fit_of_one_column_gives_the_same_kind_of_column(column):
+    fitted = scalers.fit(column)
+    with nothing_is_computed():
+        result = fitted.transform(column)
+    assert type(result) is type(column)
+    assert np.asarray(result).tolist() == [-1, 1]
