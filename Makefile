@@ -18,7 +18,7 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-integration: .venv/has-integration .venv-airflow/has-airflow .azurite/has-azurite .mysql/has-mysql system-packages
+integration: .venv/has-integration .venv-airflow/has-airflow .azurite/has-azurite .mysql/has-mysql .onnxruntime/has-onnxruntime system-packages
 	$(BIN)/pytest -q tests/integration
 
 benchmark: .venv/has-benchmark .venv-ray/has-ray
@@ -62,6 +62,11 @@ $(BIN)/pip:
 # Microsoft's emulator of Azure Storage. Later versions need Node.js 22.
 .azurite/has-azurite:
 	npm install --silent --ignore-scripts --no-audit --prefix .azurite azurite@3.35
+	touch $@
+
+# The package holds its CPU binaries. Its install script would only download those for GPUs.
+.onnxruntime/has-onnxruntime:
+	npm install --silent --ignore-scripts --no-audit --prefix .onnxruntime onnxruntime-node@1
 	touch $@
 
 # Debian has only MariaDB, whose SQL differs.

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         ScalersWarning,
         StorageError,
     )
+    from scalers.export.onnx.model import to_onnx
     from scalers.export.sql import to_sql
     from scalers.model.assemble import merge
     from scalers.model.imported import from_parameters, from_sklearn
@@ -87,6 +88,7 @@ __all__ = [
     "from_sklearn",
     "load",
     "merge",
+    "to_onnx",
     "to_sql",
     "transform",
 ]
@@ -97,6 +99,7 @@ _HOMES = {
     "pipelines.fit.run": ["fit"],
     "pipelines.transform.run": ["transform"],
     "errors": [name for name in __all__ if name.endswith(("Error", "Warning"))],
+    "export.onnx.model": ["to_onnx"],
     "export.sql": ["to_sql"],
     "model.assemble": ["merge"],
     "reports.drift": ["CheckResult"],

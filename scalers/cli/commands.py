@@ -101,9 +101,24 @@ def merge(
     return 0
 
 
-def export(artifact: str, columns: Sequence[str], config: str | None, **options: Any) -> int:
-    fitted = scalers.load(artifact, read_config(config).storage)
-    terminal.show_sql(scalers.to_sql(fitted, columns=_names(columns) or None, **options))
+def export(
+    artifact: str, onnx: str | None, inverse: bool, new_rows: bool, config: str | None, **sql_flags: Any
+) -> int:
+    settings = read_config(config)
+    sql_flags["columns"] = _names(sql_flags["columns"]) or None
+    sql_options = {name: value for name, value in sql_flags.items() if value is not None}
+    if onnx and sql_options:
+        flag = "--" + min(sql_options).replace("_", "-")
+        raise ConfigError(f"{flag} is for SQL, and does not go with --onnx", "leave one of them out")
+    if not onnx and "dialect" not in sql_options:
+        raise ConfigError("export needs a format", "give --dialect NAME for SQL, or --onnx FILE")
+    fitted = scalers.load(artifact, settings.storage)
+    if onnx:
+        _refuse_replacing_data(settings, artifact, onnx)
+        model = scalers.to_onnx(fitted, inverse=inverse, new_rows=new_rows)
+        _write(onnx, model.SerializeToString(), settings)
+    else:
+        terminal.show_sql(scalers.to_sql(fitted, inverse=inverse, new_rows=new_rows, **sql_options))
     return 0
 
 

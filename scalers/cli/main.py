@@ -159,11 +159,11 @@ def check(**flags: Any) -> None:
 @click.option(
     "--dialect",
     metavar="NAME",
-    required=True,
     help="duckdb, postgres, spark, sqlite, mysql or clickhouse; or, not tested on the engine, bigquery, "
     "snowflake, databricks, redshift, trino or athena.",
 )
-@click.option("--table", metavar="NAME", default="data", show_default=True, help="The table to select from.")
+@click.option("--onnx", metavar="FILE", help="Write an ONNX model there, in place of SQL.")
+@click.option("--table", metavar="NAME", help="The table to select from.  [default: data]")
 @click.option("--inverse", is_flag=True, help="Restore scaled data.")
 @click.option("--new-rows", is_flag=True, help="No row was in the fit, so target means come from all folds.")
 @click.option(
@@ -174,5 +174,5 @@ def check(**flags: Any) -> None:
 )
 @_config
 def export(**flags: Any) -> None:
-    """Print one SQL SELECT that applies an artifact."""
+    """Print an artifact as one SQL SELECT, or write it as an ONNX model."""
     sys.exit(run("export", flags))
