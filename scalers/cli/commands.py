@@ -114,9 +114,9 @@ def export(
         raise ConfigError("export needs a format", "give --dialect NAME for SQL, or --onnx FILE")
     fitted = scalers.load(artifact, settings.storage)
     if onnx:
-        _refuse_replacing_data(settings, artifact, onnx)
+        refuse_replacing_data(onnx, artifact, settings.storage)
         model = scalers.to_onnx(fitted, inverse=inverse, new_rows=new_rows)
-        _write(onnx, model.SerializeToString(), settings)
+        write_report(onnx, model.SerializeToString(), settings.storage)
     else:
         terminal.show_sql(scalers.to_sql(fitted, inverse=inverse, new_rows=new_rows, **sql_options))
     return 0
