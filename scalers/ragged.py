@@ -78,16 +78,20 @@ def bisect(flat: Array, offsets: Array, segment: Array | int, x: Array) -> Array
 
 
 def padded(offsets: Array) -> Iterator[Padded]:
-    """Every segment that is not empty, in matrices of segments of about equal size."""
+    """Every segment that is not empty, in matrices of segments of about equal size.
+
+    A row's width is its size rounded up to three binary digits. It depends on no other segment, so
+    neither do the last bits of a sum along it.
+    """
     sizes = np.diff(offsets)
-    size_class = np.frexp(sizes)[1]
-    for exponent in np.unique(size_class[sizes > 0]):
-        alike = np.flatnonzero(size_class == exponent)
-        rows = max(1, _PADDED_VALUES >> int(exponent))
+    unit = 1 << np.maximum(np.frexp(sizes)[1] - 3, 0).astype(np.int64)
+    widths = -(-sizes // unit) * unit
+    for width in np.unique(widths[sizes > 0]).tolist():
+        alike, steps = np.flatnonzero(widths == width), np.arange(width)
+        rows = max(1, _PADDED_VALUES // width)
         for first in range(0, len(alike), rows):
             segments = alike[first : first + rows]
             size = sizes[segments, None]
-            steps = np.arange(size.max())
             positions = offsets[segments, None] + np.minimum(steps, size - 1)
             yield Padded(segments, positions, steps < size)
 
