@@ -30,6 +30,14 @@ class DataError(ScalersError, ValueError):
         return DataError(f"{place}: {self.message}", self.hint)
 
 
+class MixedTypesError(DataError):
+    """A key or category has types in different files that cannot be matched."""
+
+    def __init__(self, message: str, hint: str | None = None, column: str = "") -> None:
+        super().__init__(message, hint)
+        self.column = column
+
+
 class LimitError(ScalersError):
     """The job would pass a stated limit."""
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from scalers.errors import DataError
+from scalers.errors import DataError, MixedTypesError
 from scalers.spellings import UUID, parse
 
 NO_KEYS = pl.DataFrame()
@@ -173,15 +173,16 @@ def unify(frames: Sequence[pl.DataFrame], names: Sequence[str]) -> list[pl.DataF
         try:
             dtype = shared_type(present or [columns[0].dtype])
         except DataError as error:
-            raise DataError(f"column {name!r}: {error.message}", error.hint) from None
+            raise MixedTypesError(f"column {name!r}: {error.message}", error.hint, name) from None
         for frame, column in zip(unified, columns, strict=True):
             converted = convert(column, dtype)
             lost = column.filter(converted.is_null() & column.is_not_null())
             if len(lost):
-                raise DataError(
+                raise MixedTypesError(
                     f"column {name!r} holds {lost[0]!r} in some files, which cannot be matched with "
                     f"the {dtype} values of the others",
                     "store the column with one type in every file",
+                    name,
                 )
             frame.replace_column(at, converted)
             refuse_collisions(column.to_frame(), converted.to_frame())

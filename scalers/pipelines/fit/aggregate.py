@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from scalers import floats, keys
-from scalers.errors import DataError
+from scalers.errors import DataError, MixedTypesError
 from scalers.forks import use_polars
 from scalers.key_table import fold_of
 from scalers.pipelines.fit.request import ALL_COLUMNS, ColumnSlice, Layout, LayoutRequest, StatisticsRequest
@@ -81,8 +81,18 @@ class PassResult:
             merged.rows += part.rows
             merged.bytes_read += part.bytes_read
             merged.files_skipped += part.files_skipped
-        merged.statistics = Statistics.merge([part.statistics for part in parts])
+        try:
+            merged.statistics = Statistics.merge([part.statistics for part in parts])
+        except MixedTypesError as error:
+            raise DataError(f"{error.message}{merged._types_of(error.column)}", error.hint) from None
         return merged
+
+    def _types_of(self, column: str) -> str:
+        """For a message, each type of a column with the first file that has it."""
+        places: dict[str, str] = {}
+        for layout, (place, _) in self.layouts.items():
+            places.setdefault(layout.all_types().get(column, "absent"), place)
+        return "".join(f"; it is {kind} in {place}" for kind, place in places.items())
 
     @staticmethod
     def side_by_side(slices: Sequence["PassResult"]) -> "PassResult":
@@ -95,8 +105,7 @@ class PassResult:
         )
 
     def split(self, shards: int) -> list["PassResult"]:
-        first, *rest = self.statistics.split(shards)
-        return [replace(self, statistics=first), *map(PassResult, rest)]
+        return [replace(self, statistics=shard) for shard in self.statistics.split(shards)]
 
     @staticmethod
     def join(shards: Sequence["PassResult"]) -> "PassResult":

@@ -132,6 +132,7 @@ def _aggregate(
         # Find the file to blame. If none fails alone, they fail together, and merging says how.
         PassResult.merge([_aggregate(layout, [piece], request, columns) for piece in pieces if pieces[1:]])
         raise
+    found.layouts = {layout: (source.name, 0)}  # for a merge's messages; `_counted` counts the files
     shared = request.consulted if columns.number else ()
     found.bytes_read = sum(size for name, size in rows.bytes_read.items() if name not in shared)
     return found
