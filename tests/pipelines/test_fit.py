@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from dask.callbacks import Callback
 
 import scalers
 from scalers.pipelines.fit import aggregate, from_files, read_batches, slices
+from scalers.steps import METHODS
 from tests.support import examples
 from tests.support.files import write, write_days, write_parts
 from tests.support.servers import SCALERS
@@ -19,17 +21,27 @@ SCALERS_OF_NUMBERS = [
 ]
 
 
-def test_all_nine_methods_read_no_more_than_one_in_one_graph():
-    write_parts("in", examples.sales().to_arrow(), 3)
+def test_a_fit_with_every_method_reads_each_needed_byte_once_in_one_graph():
+    orders = pl.concat([examples.orders()] * 20).sample(fraction=1, shuffle=True, seed=0)
+    noise = np.random.default_rng(0).random((orders.height, 20))
+    table = orders.hstack(pl.from_numpy(noise)).to_arrow()
+    write_parts("in", table, 3)
+    steps = [*map(examples.step, examples.VARIANTS), *map(examples.table_step, examples.TABLE_VARIANTS)]
+    steps = [examples.changed(step, suffix=f"_{at}") for at, step in enumerate(steps)]
+    assert {link.method for step in steps for link in (step, *step.links)} >= set(METHODS)
     graphs = []
     with Callback(start=graphs.append):
-        nine = scalers.fit("in", SCALERS_OF_NUMBERS)
-    assert (nine.result.bytes_read, len(graphs)) == (
-        scalers.fit("in", scalers.Standard(examples.COLUMNS)).result.bytes_read,
-        1,
-    )
-    nine.save("a.parquet")
-    assert scalers.merge(["a.parquet"]).artifact_id == nine.artifact_id
+        fitted = scalers.fit("in", steps)
+
+    needed = 0
+    for path in Path("in").glob("*.parquet"):
+        footer = pq.read_metadata(path)
+        chunks = (footer.row_group(0).column(at) for at in range(footer.num_columns))
+        used = [chunk for chunk in chunks if chunk.path_in_schema in set(orders.columns) - {"shop"}]
+        needed += footer.serialized_size + sum(chunk.total_compressed_size for chunk in used)
+    assert (fitted.result.bytes_read, len(graphs)) == (pytest.approx(needed, abs=3 * 8), 1)
+    fitted.save("a.parquet")
+    assert scalers.merge(["a.parquet"]).artifact_id == fitted.artifact_id
 
 
 @pytest.mark.parametrize("checksums", [False, True])

@@ -11,8 +11,6 @@ import scalers
 from scalers import Chain, ConfigError, DataError, Frequency, Impute, LimitError, OneHot, Ordinal, Standard
 from tests.support.files import read_all, write, write_parts
 
-pytestmark = pytest.mark.filterwarnings("ignore::scalers.ScalersWarning")
-
 # In each list, the last value is one that training does not have.
 VALUES = {
     "text": ["", " ", "a", "A", "ab", "é", "e\u0301", "赤", "😀", "\uffff", "ש", "null", "10", "9", "new"],
@@ -65,7 +63,9 @@ def test_codes_are_those_of_ordinal_encoder(kind):
 def test_columns_are_those_of_one_hot_encoder(kind):
     for seed in range(25):
         training, new, caps = draw(kind, seed)
-        twin = OneHotEncoder(**in_rows(caps, training), handle_unknown="infrequent_if_exist", sparse_output=False)
+        twin = OneHotEncoder(
+            **in_rows(caps, training), handle_unknown="infrequent_if_exist", sparse_output=False
+        )
         expected = twin.fit(as_objects(training)).transform(as_objects(new))
 
         made = scalers.fit(training.to_frame(), OneHot(["x"], **caps)).transform(new.to_frame())
@@ -109,7 +109,9 @@ def test_one_file_and_37_give_the_same_codes_cached_or_merged(kind):
     expected = scalers.fit(write("one.parquet", table), steps).transform(new.to_frame())
     write_parts("parts", table, 37)
     fits = [scalers.fit("parts", steps, cache="cache") for _ in ("cold", "warm")]
-    halves = [scalers.fit(write(f"{at}.parquet", half), steps) for at, half in enumerate([table[:9], table[9:]])]
+    halves = [
+        scalers.fit(write(f"{at}.parquet", half), steps) for at, half in enumerate([table[:9], table[9:]])
+    ]
     for fitted in (*fits, scalers.merge(halves)):
         assert fitted.transform(new.to_frame()).equals(expected)
 
@@ -121,7 +123,7 @@ def test_a_value_that_is_rare_in_every_file_but_common_overall_is_kept():
 
 
 def test_categories_lists_each_code_and_weighted_count():
-    frame = pl.DataFrame({"x": ["b", "a", "b", "c"], "w": [1, 2.5, 3, 0.5]})
+    frame = pl.DataFrame({"x": ["b", "a", "b", "c"], "w": [1.0, 2.5, 3, 0.5]})
     fitted = scalers.fit(frame, Ordinal(order="frequency", min_frequency=1), weight="w")
     assert fitted.categories("x").rows() == [("b", 0, 4), ("a", 1, 2.5), ("c", 2, 0.5)]
 
@@ -233,7 +235,7 @@ def test_an_id_column_is_refused_by_one_hot():
 def test_a_category_that_is_a_number_in_one_file_and_text_in_another_is_refused():
     write("in/a.parquet", {"zip": [1234, 50000]})
     write("in/b.parquet", {"zip": ["01234", "N/A"]})
-    with pytest.raises(DataError, match=r"(?s)'zip'.*\.parquet"):
+    with pytest.raises(DataError, match=r"'zip' holds 'N/A'.*int64 in .*a.parquet.*string in .*b.parquet"):
         scalers.fit("in", Ordinal(["zip"]))
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-import pytest
 from sklearn import impute, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
@@ -18,7 +17,9 @@ def column_transformer(folds):
         max_categories=10, handle_unknown="infrequent_if_exist", sparse_output=False
     )
     # Rare tail numbers share the last code with unknown ones, as the comparison below makes them.
-    ordinal = preprocessing.OrdinalEncoder(min_frequency=5, handle_unknown="use_encoded_value", unknown_value=-1)
+    ordinal = preprocessing.OrdinalEncoder(
+        min_frequency=5, handle_unknown="use_encoded_value", unknown_value=-1
+    )
     bins = preprocessing.KBinsDiscretizer(10, encode="ordinal", subsample=None)
     return ColumnTransformer(
         [
@@ -30,7 +31,11 @@ def column_transformer(folds):
             ("flags", impute.MissingIndicator(features="all"), ["wind_gust", "pressure"]),
             ("onehot", one_hot, ["carrier", "origin"]),
             ("ordinal", ordinal, ["tailnum"]),
-            ("target", preprocessing.TargetEncoder(target_type="continuous", cv=PredefinedSplit(folds)), ["dest"]),
+            (
+                "target",
+                preprocessing.TargetEncoder(target_type="continuous", cv=PredefinedSplit(folds)),
+                ["dest"],
+            ),
             ("bins", bins, ["distance"]),
         ]
     )
@@ -41,18 +46,20 @@ def score(training, training_labels, test, test_labels):
     return model.score(test, test_labels)
 
 
-@pytest.mark.filterwarnings("ignore::scalers.ScalersWarning")
 def test_flights_equal_a_column_transformer_in_every_column():
     table = flights().drop_nulls("late")
     table.write_parquet("flights", partition_by="month")
     fitted = scalers.fit("flights", whole_table_steps(), where="month <= 9")
     scalers.transform("flights", "training", fitted, where="month <= 9")
     scalers.transform("flights", "test", fitted, where="month > 9", new_rows=True)
-    ours = [pl.read_parquet(name).sort("flight_id")[fitted.output_columns].to_numpy() for name in ("training", "test")]
+    ours = [
+        pl.read_parquet(name).sort("flight_id")[fitted.output_columns].to_numpy()
+        for name in ("training", "test")
+    ]
 
     training, test = (table.filter(rows).to_pandas() for rows in (pl.col("month") <= 9, pl.col("month") > 9))
     twin = column_transformer(training["flight_id"] % 5)
-    theirs = [twin.fit_transform(training, training["late"]), twin.transform(test)]
+    theirs = [twin.fit_transform(training, training["late"].astype(float)), twin.transform(test)]
     tailnum = twin.output_indices_["ordinal"].start
     theirs[1][theirs[1][:, tailnum] == -1, tailnum] = theirs[0][:, tailnum].max()
 

@@ -12,8 +12,6 @@ import scalers
 from scalers import ConfigError, DataError, ScalersError, Standard, TargetMean
 from tests.support.files import write
 
-pytestmark = pytest.mark.filterwarnings("ignore::scalers.ScalersWarning")
-
 STEP = TargetMean(["x"], target="y", fold_by="id")
 
 
@@ -51,7 +49,9 @@ def test_values_are_those_of_target_encoder_with_the_same_folds(smooth, id_is_te
 
 def test_a_random_target_does_not_leak_into_its_own_rows():
     random, rows = np.random.default_rng(0), 20_000
-    frame = pl.DataFrame({"id": range(rows), "x": random.integers(0, rows // 3, rows), "y": random.random(rows)})
+    frame = pl.DataFrame(
+        {"id": range(rows), "x": random.integers(0, rows // 3, rows), "y": random.random(rows)}
+    )
     fitted = scalers.fit(frame, STEP)
     assert abs(np.corrcoef(fitted.transform(frame)["x"], frame["y"])[0, 1]) < 0.03
     assert np.corrcoef(fitted.transform(frame, new_rows=True)["x"], frame["y"])[0, 1] > 0.4
@@ -69,7 +69,9 @@ def test_no_row_depends_on_a_target_of_its_own_fold():
 
 def test_rows_without_a_target_are_left_out():
     frame = draw(0).with_columns(y=pl.when(pl.col("id") % 3 > 0).then("y"))
-    with_gaps, without = (scalers.fit(rows, STEP).transform(frame)["x"] for rows in (frame, frame.drop_nulls("y")))
+    with_gaps, without = (
+        scalers.fit(rows, STEP).transform(frame)["x"] for rows in (frame, frame.drop_nulls("y"))
+    )
     np.testing.assert_allclose(with_gaps, without, rtol=1e-14)
 
 
