@@ -12,10 +12,10 @@ from scalers.cli import terminal
 from scalers.cli.output import DRIFT
 from scalers.config import read_config
 from scalers.dataset.disk import open_store
+from scalers.dataset.report_files import refuse_replacing_data, write_report
 from scalers.dataset.store import redact
 from scalers.errors import ConfigError
 from scalers.pipelines.arguments import missing_argument, result_line, with_config
-from scalers.pipelines.report_files import refuse_replacing_data, write_report
 from scalers.pipelines.transform.describe import describe_output, is_output
 
 _NAME_LISTS = {"columns", "exclude", "by"}

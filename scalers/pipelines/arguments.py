@@ -9,11 +9,11 @@ from typing import Any, ParamSpec, TypeVar
 import msgspec
 
 from scalers.config import read_config
+from scalers.dataset.report_files import refuse_replacing_data, write_report
 from scalers.dataset.sources import parse_where
 from scalers.dataset.store import redact
 from scalers.errors import ConfigError, suggest
 from scalers.execution.options import CLUSTER_CHOICES
-from scalers.pipelines.report_files import refuse_replacing_data, write_report
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -41,12 +41,12 @@ class ColumnSelection(NamedTuple):
             if self.columns is not None and pattern in types:
                 chosen[pattern] = None
                 continue
-            for name in _matches(pattern, types):
+            for name in matches(pattern, types):
                 kinds = set(types[name]) - {NULL} or {NULL}
                 if name not in reserved and not kinds.isdisjoint(self.types.default):
                     chosen[name] = None
         for pattern in self.exclude:
-            for name in [pattern] if pattern in types else _matches(pattern, types):
+            for name in [pattern] if pattern in types else matches(pattern, types):
                 chosen.pop(name, None)
         return list(chosen)
 
@@ -88,7 +88,7 @@ def _verify_names(
     for name in roles:
         require(name, types, place)
     for pattern in step.exclude:
-        if not _matches(pattern, types):
+        if not matches(pattern, types):
             require(pattern, types, place)
     wanted = "numeric" if selection.types.default <= column_types.NUMERIC else "suitable"
     if selection.types.default == column_types.CATEGORICAL:
@@ -97,7 +97,7 @@ def _verify_names(
         if pattern in roles:
             raise DataError(f"column {pattern!r} cannot be scaled and also be in `{roles[pattern]}`")
         if not selection._replace(columns=[pattern], exclude=()).pick(types, reserved):
-            if _matches(pattern, types):
+            if matches(pattern, types):
                 raise DataError(f"no {wanted} column matches {pattern!r} in {place}")
             require(pattern, types, place)
     if not selection.pick(types, reserved):
@@ -128,7 +128,8 @@ def refuse_shared_outputs(
                 )
 
 
-def _matches(pattern: str, names: Iterable[str]) -> list[str]:
+def matches(pattern: str, names: Iterable[str]) -> list[str]:
+    """The names that a pattern with `*` or `?` stands for. A plain name is no pattern."""
     if "*" not in pattern and "?" not in pattern:
         return []
     # Atomic groups, as in `fnmatch`, keep a pattern with many stars from backtracking.

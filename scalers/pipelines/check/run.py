@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from scalers import column_types
+from scalers.dataset.report_files import refuse_replacing_data, write_report
 from scalers.dataset.sources import Sources, is_paths, parse_where
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
@@ -17,7 +18,6 @@ from scalers.pipelines.arguments import REQUIRED, takes_config
 from scalers.pipelines.fit.check_schemas import DatasetSchema
 from scalers.pipelines.fit.read import read
 from scalers.pipelines.fit.request import StatisticsRequest, StepRequest
-from scalers.pipelines.report_files import refuse_replacing_data, write_report
 from scalers.reports import drift
 from scalers.reports.drift import CheckResult, Side, Thresholds
 from scalers.stats.moments import INFINITE
