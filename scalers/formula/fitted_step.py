@@ -71,13 +71,13 @@ class Link(NamedTuple):
         return Link(self.formula, {name: cells_of(values, cells) for name, values in self.parameters.items()})
 
 
-class Target(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class FittedColumn(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A fitted column, with its type once transformed and once restored, and a vector's length.
 
     With `indicators`, the formula gives the position of one of those new columns, which gets a 1.
     """
 
-    column: str
+    name: str = msgspec.field(name="column")
     dtype: str
     restored: str
     width: int | None = None
@@ -85,9 +85,7 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 
     @property
     def features(self) -> list[Feature]:
-        return [
-            Feature(self.column, dimension) for dimension in (range(self.width) if self.width else [None])
-        ]
+        return [Feature(self.name, dimension) for dimension in (range(self.width) if self.width else [None])]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -129,7 +127,7 @@ class FittedStep:
 
     number: int
     settings: Settings
-    targets: tuple[Target, ...]
+    columns: tuple[FittedColumn, ...]
     keys: KeyTable
     links: tuple[Link, ...]
     has_values: Array
@@ -143,25 +141,25 @@ class FittedStep:
 
     @cached_property
     def starts(self) -> Array:
-        """Each target's first feature, and at the end the number of features."""
-        return ragged.offsets_of(np.array([target.width or 1 for target in self.targets], np.int64))
+        """Each column's first feature, and at the end the number of features."""
+        return ragged.offsets_of(np.array([column.width or 1 for column in self.columns], np.int64))
 
     @property
     def is_rowwise(self) -> bool:
         return self.links[-1].formula.is_rowwise
 
-    def output_names(self, target: Target) -> Sequence[str]:
-        return [target.column + self.settings.suffix] if target.indicators is None else target.indicators
+    def output_names(self, column: FittedColumn) -> Sequence[str]:
+        return [column.name + self.settings.suffix] if column.indicators is None else column.indicators
 
-    def feature_positions(self, targets: Sequence[int]) -> Array:
-        return ragged.pick(self.starts, np.array(targets, np.intp))[1]
+    def feature_positions(self, positions: Sequence[int]) -> Array:
+        return ragged.pick(self.starts, np.array(positions, np.intp))[1]
 
-    def only(self, targets: Sequence[int]) -> "FittedStep":
-        """The fit of some of the targets."""
-        cells = (self.feature_positions(targets)[:, None] * self.slots + np.arange(self.slots)).ravel()
+    def only(self, positions: Sequence[int]) -> "FittedStep":
+        """The fit of the columns at these positions."""
+        cells = (self.feature_positions(positions)[:, None] * self.slots + np.arange(self.slots)).ravel()
         links = tuple(link.of_cells(cells) for link in self.links)
-        chosen = tuple(self.targets[at] for at in targets)
-        return replace(self, targets=chosen, links=links, has_values=self.has_values[cells])
+        chosen = tuple(self.columns[at] for at in positions)
+        return replace(self, columns=chosen, links=links, has_values=self.has_values[cells])
 
     @cached_property
     def history(self) -> History:
@@ -171,7 +169,7 @@ class FittedStep:
 def features_of(fits: Sequence[FittedStep]) -> list[Feature]:
     """Each fitted feature once, though several steps may take it."""
     return list(
-        dict.fromkeys(feature for fit in fits for target in fit.targets for feature in target.features)
+        dict.fromkeys(feature for fit in fits for column in fit.columns for feature in column.features)
     )
 
 

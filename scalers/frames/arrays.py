@@ -49,8 +49,8 @@ class ArrayTransform:
         self._matrices: list[tuple[list[Output], Evaluator]] = []
         by_name = {output.name: output for output in plan.outputs}
         for fit in compiler.fits:
-            scalars = [at for at, target in enumerate(fit.targets) if not target.width]
-            outputs = [by_name.get(fit.output_names(fit.targets[at])[0]) for at in scalars]
+            scalars = [at for at, column in enumerate(fit.columns) if not column.width]
+            outputs = [by_name.get(fit.output_names(fit.columns[at])[0]) for at in scalars]
             floating = [each for each in outputs if each and each.dtype.is_float() and each.blank is None]
             if (
                 len(floating) == len(scalars) > 1

@@ -144,10 +144,10 @@ def _in_task(part: Any, transformer: Transformer, layouts: Sequence[Sequence[str
 def actual_names(fits: Sequence[FittedStep], inverse: bool, rename: Mapping[str, str]) -> dict[str, str]:
     """For each name that the fit reads, the frame's name for it. `rename` may give it without its suffix."""
     columns = {
-        name: target.column
+        name: column.name
         for fit in fits
-        for target in fit.targets
-        for name in (fit.output_names(target) if inverse else [target.column])
+        for column in fit.columns
+        for name in (fit.output_names(column) if inverse else [column.name])
     }
     keys = {name for fit in fits for name in (*fit.settings.keys, fit.settings.fold_by)}
     actual: dict[str, str] = {}

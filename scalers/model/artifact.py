@@ -19,11 +19,11 @@ from scalers.dataset.store import Store
 from scalers.errors import DataError, StorageError
 from scalers.forks import use_polars
 from scalers.formula.bind import ParameterValues
-from scalers.formula.fitted_step import FittedStep, Formula, Link, Settings, Target
+from scalers.formula.fitted_step import FittedColumn, FittedStep, Formula, Link, Settings
 from scalers.key_table import KeyTable
 from scalers.model import format_1
 from scalers.model.artifact_file import HEADER_KEY, WHAT_IT_IS, ArtifactFile
-from scalers.model.layout import LABELS, Form, Layout, Places
+from scalers.model.parameter_table import LABELS, Form, ParameterTable, Places
 from scalers.model.record import Model, StepRecord, Training
 from scalers.stats import serialise
 from scalers.stats.statistics import Statistics
@@ -44,7 +44,7 @@ class _Identity(msgspec.Struct):
 class _FitEntry(msgspec.Struct, forbid_unknown_fields=True):
     step: int
     settings: Settings
-    targets: tuple[Target, ...]
+    columns: tuple[FittedColumn, ...]
     groups: int
     key_fields: list[str]
     links: list[tuple[Formula, Places]]
@@ -105,8 +105,8 @@ def save(store: Store, model: Model, statistics: Statistics, overwrite: bool) ->
 
 
 def write(file: BinaryIO, model: Model, statistics: Statistics) -> None:
-    layout = Layout(model.fits)
-    frames = layout.frames(statistics)
+    table = ParameterTable(model.fits)
+    frames = table.frames(statistics)
     waiting = [next(frames)]
     schema, sink = waiting[0].clear().to_arrow().schema, pa.PythonFile(file, "w")
     labels = [name for name in LABELS if name in schema.names]
@@ -127,20 +127,18 @@ def write(file: BinaryIO, model: Model, statistics: Statistics) -> None:
                 waiting.clear()
             waiting.append(frame)
         writer.write_table(pl.concat(waiting).to_arrow())
-        writer.add_key_value_metadata({HEADER_KEY: msgspec.json.encode(_header(model, layout, index))})
+        writer.add_key_value_metadata({HEADER_KEY: msgspec.json.encode(_header(model, table, index))})
 
 
-def _header(model: Model, layout: Layout, index: serialise.Index) -> _Header:
+def _header(model: Model, table: ParameterTable, index: serialise.Index) -> _Header:
     entries = [
         _FitEntry(
             step=fit.number,
             settings=fit.settings,
-            targets=fit.targets,
+            columns=fit.columns,
             groups=len(fit.keys),
-            key_fields=layout.key_fields[fit],
-            links=[
-                (link.formula, places) for link, places in zip(fit.links, layout.places[fit], strict=True)
-            ],
+            key_fields=table.key_fields[fit],
+            links=[(link.formula, places) for link, places in zip(fit.links, table.places[fit], strict=True)],
         )
         for fit in model.fits
     ]
@@ -206,7 +204,7 @@ def _identity(file: ArtifactFile) -> _Identity:
 
 def _read_fit(file: ArtifactFile, entry: _FitEntry, start: int) -> tuple[FittedStep, int]:
     """A fitted step whose rows begin at `start`, and where they end."""
-    features = sum(target.width or 1 for target in entry.targets)
+    features = sum(column.width or 1 for column in entry.columns)
     links, grouped_rows = [], None
     for formula, places in entry.links:
         rows = range(start, start + features * (1 if formula.ungrouped else entry.groups + 1))
@@ -219,7 +217,7 @@ def _read_fit(file: ArtifactFile, entry: _FitEntry, start: int) -> tuple[FittedS
     groups = file.column("group", grouped_rows[1 : entry.groups + 1]) if entry.key_fields else None
     keys = KeyTable([pl.Series(groups.field(name)) for name in entry.key_fields] if groups else [])
     has_values = file.numbers("has_values", grouped_rows)
-    return FittedStep(entry.step, entry.settings, entry.targets, keys, tuple(links), has_values), start
+    return FittedStep(entry.step, entry.settings, entry.columns, keys, tuple(links), has_values), start
 
 
 def _parameter(file: ArtifactFile, column: str, form: Form, rows: range) -> ParameterValues:

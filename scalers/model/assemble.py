@@ -11,7 +11,7 @@ import scalers
 from scalers.dataset.store import PathLike, StorageOptions, redact
 from scalers.errors import ConfigError, DataError
 from scalers.forks import use_polars
-from scalers.model.estimate import Estimator, rank_error
+from scalers.model.fit_steps import StepFitter, rank_error
 from scalers.model.record import Model, StepRecord, Training
 from scalers.model.scaler import FittedScaler, resolve
 from scalers.notices import Notices
@@ -30,10 +30,10 @@ def assemble(
     earlier: FittedScaler | None = None,
 ) -> FittedScaler:
     """Fit each step to its chosen columns. Codes are kept from `earlier`."""
-    estimator = Estimator(
+    fitter = StepFitter(
         statistics, training.input_types, training.weight, earlier.fits if earlier else None, notices
     )
-    fits = estimator.fit(steps, chosen)
+    fits = fitter.fit(steps, chosen)
     training = msgspec.structs.replace(
         training,
         rank_error=rank_error(statistics, notices),
@@ -41,7 +41,7 @@ def assemble(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions={"scalers": scalers.__version__, "polars": pl.__version__, "numpy": np.__version__},
     )
-    fitted = dict.fromkeys(target.column for fit in fits for target in fit.targets)
+    fitted = dict.fromkeys(column.name for fit in fits for column in fit.columns)
     columns = [name for name in training.input_types if name in fitted] if training.from_array else fitted
     records = [StepRecord(options_of(step), tuple(names)) for step, names in zip(steps, chosen, strict=True)]
     return FittedScaler(Model(records, fits, tuple(columns), training), statistics, steps)
@@ -143,9 +143,9 @@ def _refuse_overlap(names: Sequence[str], parts: Sequence[FittedScaler]) -> None
                 "whose rows would count twice"
             )
         owners |= dict.fromkeys([*files, *frames], name)
-        for target in (target for fit in part.fits for target in fit.targets):
-            if widths.setdefault(target.column, target.width) != target.width:
-                raise DataError(f"column {target.column!r} has vectors of another length in {name}")
+        for column in (column for fit in part.fits for column in fit.columns):
+            if widths.setdefault(column.name, column.width) != column.width:
+                raise DataError(f"column {column.name!r} has vectors of another length in {name}")
 
 
 def _merged_training(parts: Sequence[FittedScaler]) -> Training:

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from scalers.forks import use_polars
-from scalers.formula.fitted_step import FittedStep, Link, Target, features_of
+from scalers.formula.fitted_step import FittedColumn, FittedStep, Link, features_of
 from scalers.key_table import KeyTable
 from scalers.keys import NO_KEYS
 from scalers.model.artifact_file import ArtifactFile
@@ -28,7 +28,7 @@ from scalers.steps.registry import options_of
 
 class _StepEntry(msgspec.Struct, forbid_unknown_fields=True):
     step: dict[str, Any]
-    targets: tuple[Target, ...]
+    targets: tuple[FittedColumn, ...]
     groups: int
     parameters: list[str]
 
@@ -46,7 +46,7 @@ def read(file: ArtifactFile) -> tuple[Model, Callable[[bool], Statistics]]:
         digest, start = hashlib.sha256(), 0
         steps, records, fits, spans = [], [], [], []
         for number, entry in enumerate(header.steps):
-            size = (entry.groups + 1) * sum(target.width or 1 for target in entry.targets)
+            size = (entry.groups + 1) * sum(column.width or 1 for column in entry.targets)
             # The range is in the parameters already, and fractions in it are no longer accepted.
             options = {
                 name: value for name, value in entry.step.items() if name not in ("method", "quantile_range")
@@ -54,14 +54,14 @@ def read(file: ArtifactFile) -> tuple[Model, Callable[[bool], Statistics]]:
             step = METHODS[entry.step["method"]](**options)
             steps.append(step)
             records.append(
-                StepRecord(options_of(step) | entry.step, tuple(target.column for target in entry.targets))
+                StepRecord(options_of(step) | entry.step, tuple(column.name for column in entry.targets))
             )
             spans.append(range(start, start + size))
             fits.append(_read_fit(file, entry, step, number, spans[-1], digest, header.training))
             start += size
         if not fits or digest.hexdigest()[:16] != header.artifact_id:
             raise ValueError("its parameters do not match its id")
-    fitted = dict.fromkeys(target.column for fit in fits for target in fit.targets)
+    fitted = dict.fromkeys(column.name for fit in fits for column in fit.columns)
     columns = (
         [name for name in header.training.input_types if name in fitted]
         if header.training.from_array

@@ -9,7 +9,7 @@ import polars as pl
 from scalers import column_types
 from scalers.errors import ConfigError, first_line
 from scalers.forks import use_polars
-from scalers.formula.fitted_step import FittedStep, Link, Target
+from scalers.formula.fitted_step import FittedColumn, FittedStep, Link
 from scalers.key_table import KeyTable
 from scalers.model.record import Model, StepRecord, Training
 from scalers.model.scaler import FittedScaler
@@ -98,9 +98,9 @@ def _scaler(step: Step, center: Array, scale: Array, training: Training) -> Fitt
             f"column {names[usable.argmin()]!r} needs a finite center, and a finite scale that is not 0",
             "give a constant column a scale of 1",
         )
-    targets = tuple(Target(name, "float64", "float64") for name in names)
+    columns = tuple(FittedColumn(name, "float64", "float64") for name in names)
     parameters = {"center": center.astype(np.float64) + 0.0, "scale": scale.astype(np.float64)}
     link = Link(step.formula(), parameters)
-    fit = FittedStep(0, step.settings, targets, KeyTable([]), (link,), np.ones(len(names), bool))
+    fit = FittedStep(0, step.settings, columns, KeyTable([]), (link,), np.ones(len(names), bool))
     model = Model([StepRecord(options_of(step), tuple(names))], [fit], tuple(names), training)
     return FittedScaler(model, Statistics(), [step])

@@ -86,7 +86,7 @@ class Model:
         digest.update(msgspec.json.encode([self.columns, layout, self.released_id]))
         for fit in self.fits:
             formulas = [link.formula for link in fit.links]
-            digest.update(msgspec.json.encode([fit.settings, fit.targets, formulas], order="sorted"))
+            digest.update(msgspec.json.encode([fit.settings, fit.columns, formulas], order="sorted"))
             digest.update(np.packbits(fit.has_values).data)
             _add_values(digest, fit.keys)
             for link in fit.links:

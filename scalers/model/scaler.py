@@ -18,7 +18,7 @@ from scalers.formula.plan import Plan
 from scalers.frames.transformer import Transformer, actual_names
 from scalers.model import artifact, to_sklearn
 from scalers.model.artifact_file import ArtifactFile
-from scalers.model.layout import Layout
+from scalers.model.parameter_table import ParameterTable
 from scalers.model.record import Model, Training
 from scalers.model.select import select
 from scalers.reports import overview
@@ -67,12 +67,12 @@ class FittedScaler:
     @property
     def output_columns(self) -> list[str]:
         """The columns that the steps produce, in the order of the steps: a model's features."""
-        return [name for fit in self.fits for target in fit.targets for name in fit.output_names(target)]
+        return [name for fit in self.fits for column in fit.columns for name in fit.output_names(column)]
 
     @cached_property
     def parameters(self) -> pl.DataFrame:
         """A row for each step, column and group. `group` is null on the row for the whole data."""
-        return pl.concat(Layout(self.fits).frames())
+        return pl.concat(ParameterTable(self.fits).frames())
 
     def categories(self, column: str) -> pl.DataFrame:
         """An encoded column's categories, each with its `code` and its `count` in the training rows.
@@ -236,7 +236,7 @@ class FittedScaler:
         lines = [f"FittedScaler {self.artifact_id}, from {self.training.rows:,} rows"]
         for number, step in enumerate(self.steps):
             if fits := [fit for fit in self.fits if fit.number == number]:
-                columns = abridge(target.column for fit in fits for target in fit.targets)
+                columns = abridge(column.name for fit in fits for column in fit.columns)
                 unit = "groups" if fits[0].settings.as_of is None else "windows"
                 lines.append(
                     f"  {step!r}: {columns}"

@@ -16,13 +16,13 @@ def select(model: Model, names: Sequence[str]) -> Model:
     columns: dict[str, int] = {}
     for fit in model.fits:
         picked = {}
-        for at, target in enumerate(fit.targets):
-            aliases = {target.column, *fit.output_names(target)}
+        for at, column in enumerate(fit.columns):
+            aliases = {column.name, *fit.output_names(column)}
             known |= aliases
             if positions := [order[name] for name in aliases if name in order]:
                 picked[at] = min(positions)
-                columns[target.column] = min(picked[at], columns.get(target.column, len(names)))
-        together = {at for at, target in enumerate(fit.targets) if fit.is_rowwise and not target.width}
+                columns[column.name] = min(picked[at], columns.get(column.name, len(names)))
+        together = {at for at, column in enumerate(fit.columns) if fit.is_rowwise and not column.width}
         if together & picked.keys() and together - picked.keys():
             raise ConfigError("the columns of a row's norm must be selected all together, or not at all")
         if picked:
@@ -35,7 +35,7 @@ def select(model: Model, names: Sequence[str]) -> Model:
     numbers = list(dict.fromkeys(fit.number for fit in ordered))
     steps = []
     for number in numbers:
-        kept = tuple(target.column for fit in ordered if fit.number == number for target in fit.targets)
+        kept = tuple(column.name for fit in ordered if fit.number == number for column in fit.columns)
         steps.append(StepRecord(model.steps[number].options | {"columns": list(kept), "exclude": []}, kept))
     renumbered = [replace(fit, number=numbers.index(fit.number)) for fit in ordered]
     return Model(steps, renumbered, tuple(sorted(columns, key=columns.__getitem__)), model.training)

@@ -38,7 +38,7 @@ def convert(model: Model, steps: Sequence[object], statistics: Statistics) -> An
             "has a scikit-learn twin",
             "`select` the columns of one such step, or use scalers.sklearn.Scaler",
         )
-    position = {target.column: at for at, target in enumerate(fit.targets)}
+    position = {column.name: at for at, column in enumerate(fit.columns)}
     fit = fit.only([position[name] for name in columns])
     center, scale = (np.array(fit.links[0].parameters[name]) for name in ("center", "scale"))
     found = statistics.raw.moments_of(features_of([fit]))[:, :, 0] if statistics else None
@@ -74,6 +74,6 @@ def convert(model: Model, steps: Sequence[object], statistics: Statistics) -> An
         scaler.n_samples_seen_ = (
             found[moments.COUNT] if uneven and found is not None else np.int64(training.rows)
         )
-    if not training.from_array and not any(target.width for target in fit.targets):
+    if not training.from_array and not any(column.width for column in fit.columns):
         scaler.feature_names_in_ = np.array(columns, object)
     return scaler

@@ -51,7 +51,7 @@ def categories(fits: Sequence[FittedStep], column: str, statistics: Callable[[],
     """A column's categories with their codes and counts, from an encoder that gives codes if any does."""
     use_polars()
     encoders = [
-        (fit.targets[0].column, parameters)
+        (fit.columns[0].name, parameters)
         for fit in fits
         for _, parameters in fit.links
         if isinstance(parameters.get("categories"), KeyTable)

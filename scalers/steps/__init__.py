@@ -2,10 +2,11 @@
 
 from scalers.steps.bounds import Clip, Squash, Winsorize
 from scalers.steps.chain import Chain
-from scalers.steps.codes import OneHot, Ordinal
+from scalers.steps.codes import Ordinal
 from scalers.steps.gaps import Impute, MissingFlag
 from scalers.steps.linear import MaxAbs, MeanNorm, MinMax, Robust, Standard
 from scalers.steps.means import Frequency, TargetMean
+from scalers.steps.onehot import OneHot
 from scalers.steps.power import Power
 from scalers.steps.ranks import Bins, Quantile
 from scalers.steps.step import Step

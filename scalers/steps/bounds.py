@@ -9,8 +9,8 @@ import numpy as np
 from scalers import formula
 from scalers.formula import Expr
 from scalers.formula.stored import reported
-from scalers.steps.sample import Sample, spread_between
 from scalers.steps.step import Step, require_percentages
+from scalers.steps.step_statistics import StepStatistics, spread_between
 
 _SAFE_TO_SQUARE = 1e100
 
@@ -73,7 +73,7 @@ class Winsorize(Step, frozen=True, kw_only=True, tag="winsorize"):
     def validate(self) -> None:
         require_percentages(self, self.quantile_range)
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         lower, upper = map(stats.summary.percentiles, self.quantile_range)
         return {"lower": lower, "upper": upper}
 
@@ -111,7 +111,7 @@ class Squash(Step, frozen=True, kw_only=True, tag="squash"):
         self.require(0 < self.limit < math.inf, "limit must be a number above 0")
         require_percentages(self, self.quantile_range)
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         iqr = spread_between(*map(stats.summary.percentiles, self.quantile_range))
         scale = np.where(iqr > 0, iqr, spread_between(stats.min / 2, stats.max / 2))
         varies = (scale > 0) | (scale[stats.fallback] > 0)

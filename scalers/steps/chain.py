@@ -8,7 +8,7 @@ import msgspec
 from scalers.formula.fitted_step import OWN_TYPE, Settings
 from scalers.stats.cells import Need
 from scalers.steps import propagate
-from scalers.steps.codes import OneHot
+from scalers.steps.onehot import OneHot
 from scalers.steps.registry import make_step
 from scalers.steps.step import Domain, InputTypes, Step
 

@@ -14,8 +14,8 @@ from scalers.formula.fitted_step import OWN_TYPE, Missing
 from scalers.formula.tree import as_number
 from scalers.stats.cells import Need
 from scalers.stats.counts import COUNT
-from scalers.steps.sample import Sample
 from scalers.steps.step import NUMBERS, InputTypes, Step
+from scalers.steps.step_statistics import StepStatistics
 
 _EXAMPLES = {"date": pl.Date(), "timestamp": pl.Datetime("us"), "time": pl.Time(), "boolean": pl.Boolean()}
 
@@ -95,7 +95,7 @@ class Impute(Step, frozen=True, kw_only=True, tag="impute"):
             else super().output_type(types)
         )
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         if self.strategy == "constant":
             return {"value": self._constant(stats).new_from_index(0, len(stats.cells))}
         if self.strategy == "most_frequent":
@@ -111,7 +111,7 @@ class Impute(Step, frozen=True, kw_only=True, tag="impute"):
     def inverse(self, y: Expr, p: Any) -> Any:
         return y
 
-    def _constant(self, stats: Sample) -> pl.Series:
+    def _constant(self, stats: StepStatistics) -> pl.Series:
         """The value in a type that suits the column."""
         kinds = set(stats.types) - {column_types.NULL}
         is_text = bool(kinds) and kinds <= {*column_types.TEXT, "binary", column_types.PARTITION_KEY}

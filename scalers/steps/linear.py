@@ -12,8 +12,8 @@ from scalers.errors import DataError
 from scalers.formula import Expr
 from scalers.ragged import Array
 from scalers.stats.moments import COUNT, MEAN, STD
-from scalers.steps.sample import Sample, spread_between
 from scalers.steps.step import Step, require_percentages
+from scalers.steps.step_statistics import StepStatistics, spread_between
 
 _ROUNDING = 1e-9
 
@@ -59,7 +59,7 @@ class Standard(Linear, frozen=True, kw_only=True, tag="standard"):
     def borrows_from_whole(self) -> bool:
         return self.shrink > 0
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         too_few = stats.is_whole & (stats.count <= self.ddof * (1 + _ROUNDING))
         if self.with_std and too_few.any():
             at = int(too_few.argmax())
@@ -119,7 +119,7 @@ class MinMax(Linear, frozen=True, kw_only=True, tag="minmax"):
     def is_linear(self) -> bool:
         return not self.clip and not self.log1p
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         low, high = (
             map(stats.summary.percentiles, self.quantile_range)
             if self.quantile_range
@@ -151,7 +151,7 @@ class MeanNorm(Linear, frozen=True, kw_only=True, tag="mean"):
     {'x': 1.0}
     """
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         return {"center": stats.mean, "scale": spread_between(stats.min, stats.max)}
 
 
@@ -170,7 +170,7 @@ class MaxAbs(Linear, frozen=True, kw_only=True, tag="maxabs"):
 
     clip: bool = False
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         return {"center": 0.0, "scale": np.maximum(-stats.min, stats.max)}
 
     def forward(self, x: Expr, p: Any) -> Any:
@@ -211,7 +211,7 @@ class Robust(Linear, frozen=True, kw_only=True, tag="robust"):
             is_inside or not self.unit_variance, "unit_variance needs a quantile_range inside 0 and 100"
         )
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         scale = spread_between(*map(stats.summary.percentiles, self.quantile_range))
         if self.unit_variance:
             low, high = (NormalDist().inv_cdf(percent / 100) for percent in self.quantile_range)

@@ -17,7 +17,7 @@ from scalers.ragged import Array, Lists
 from scalers.stats.cells import CellCounts, Cells
 from scalers.stats.counts import COUNT, TARGET_COUNT, TARGET_MEAN, TARGET_SQUARES, add_up
 from scalers.steps.encoder import Encoder
-from scalers.steps.sample import Sample
+from scalers.steps.step_statistics import StepStatistics
 
 MOST_FOLDS = 100
 
@@ -48,7 +48,7 @@ class Frequency(Encoder, frozen=True, kw_only=True, tag="frequency"):
 
     normalize: bool = True
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         counts = stats.counts.without_folds()
         found = counts.sums[COUNT] / counts.present()[counts.cells] if self.normalize else counts.sums[COUNT]
         return {**_categories(counts), "frequencies": Lists(counts.offsets, found)}
@@ -127,7 +127,7 @@ class TargetMean(Encoder, frozen=True, kw_only=True, tag="target"):
         assert cells.counts
         return cells.counts.total(cells.counts.sums[TARGET_COUNT])
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         """For each category and each cell a run of numbers: without each fold in turn, then with all."""
         by_fold, merged = stats.counts, stats.counts.without_folds()
         cells, size, folds = merged.cells, len(stats.cells), self.settings.folds
@@ -165,7 +165,7 @@ class TargetMean(Encoder, frozen=True, kw_only=True, tag="target"):
             trust = count / (count + self.smooth)
         return np.asarray(np.nan_to_num(trust))
 
-    def _refuse_empty_fold(self, stats: Sample) -> None:
+    def _refuse_empty_fold(self, stats: StepStatistics) -> None:
         whole = stats.counts.take(np.flatnonzero(stats.is_whole))
         rows = np.bincount(whole.folds, whole.sums[TARGET_COUNT], self.settings.folds)
         if self.fold_by is not None and not rows.all():

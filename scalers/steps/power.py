@@ -18,8 +18,8 @@ from scalers.formula import Expr, exp, expm1, log1p, maximum, minimum, where
 from scalers.formula.stored import reported
 from scalers.ragged import Array
 from scalers.steps.linear import Linear
-from scalers.steps.sample import Sample, spread_between
 from scalers.steps.step import Domain
+from scalers.steps.step_statistics import StepStatistics, spread_between
 
 _LARGEST_EXPONENT = 700.0
 
@@ -101,7 +101,7 @@ class Power(Linear, frozen=True, kw_only=True, tag="power"):
     def curve(self) -> PowerCurve:
         return PowerCurve(signed=self.family == "yeo-johnson")
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         found = np.empty((4, len(stats.cells)))
         varies, masses = spread_between(stats.min, stats.max) > 0, stats.summary.masses()
         for cells, positions, real in ragged.padded(stats.summary.offsets):

@@ -11,8 +11,8 @@ from scalers.formula import Expr
 from scalers.formula.fitted_step import Missing
 from scalers.formula.stored import MISSING
 from scalers.ragged import Lists
-from scalers.steps.sample import Sample
 from scalers.steps.step import NUMBERS, InputTypes, Step
+from scalers.steps.step_statistics import StepStatistics
 
 MOST_QUANTILES = 100_000
 MOST_KNOTS = 50_000_000
@@ -49,7 +49,7 @@ class Quantile(Step, frozen=True, kw_only=True, tag="quantile"):
             2 <= self.n_quantiles <= MOST_QUANTILES, f"n_quantiles must be from 2 to {MOST_QUANTILES:,}"
         )
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         # As in scikit-learn, there are no more quantiles than rows.
         rows = np.maximum(stats.cells.rows, stats.summary.sizes)
         sizes = np.clip(rows, 2, self.n_quantiles).astype(np.int64)
@@ -133,7 +133,7 @@ class Bins(Step, frozen=True, kw_only=True, tag="bins"):
     def validate(self) -> None:
         self.require(2 <= self.n_bins <= MOST_QUANTILES, f"n_bins must be from 2 to {MOST_QUANTILES:,}")
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         cells, size = len(stats.cells), self.n_bins + 1
         refuse_too_many_knots(cells * size)
         if self.strategy == "uniform":

@@ -15,7 +15,7 @@ from scalers.ragged import Array
 from scalers.stats import moments
 from scalers.stats.cells import Cells, Need, Through
 from scalers.steps import options
-from scalers.steps.sample import Sample
+from scalers.steps.step_statistics import StepStatistics
 
 DEFAULT_MIN_ROWS = 10
 
@@ -143,8 +143,8 @@ class Step(
     def validate(self) -> None:
         """Refuse options that contradict each other, with `self.require`."""
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
-        """Each parameter by name, as an array with a number for each of the sample's cells.
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
+        """Each parameter by name, as an array with a number for each cell of `stats`.
 
         A `scale` of 0 means no spread. It is reported, and the whole data's scale or 1 takes its place.
         """

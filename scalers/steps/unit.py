@@ -10,7 +10,7 @@ from scalers.formula.stored import row_norm
 from scalers.stats.cells import Through
 from scalers.stats.moments import STD
 from scalers.steps.linear import Linear
-from scalers.steps.sample import Sample
+from scalers.steps.step_statistics import StepStatistics
 
 
 class UnitLength(Linear, frozen=True, kw_only=True, tag="unit"):
@@ -36,7 +36,7 @@ class UnitLength(Linear, frozen=True, kw_only=True, tag="unit"):
         needs_absolute = self.norm == "l1" and self.axis == "column"
         return (*super().through, "absolute") if needs_absolute else super().through
 
-    def parameters(self, stats: Sample) -> Mapping[str, Any]:
+    def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         if self.axis == "row":
             return {}
         norms = {

@@ -107,16 +107,16 @@ def check(
     new = gathered.statistics.raw
 
     unusable = {}
-    for target in (target for fit in fitted.fits for target in fit.targets):
-        kinds = survey.types.get(target.column, {})
-        accepts = column_types.is_vector if target.width else column_types.is_number
+    for column in (column for fit in fitted.fits for column in fit.columns):
+        kinds = survey.types.get(column.name, {})
+        accepts = column_types.is_vector if column.width else column_types.is_number
         if not kinds:
-            unusable[target.column] = "column is missing"
+            unusable[column.name] = "column is missing"
         elif wrong := [kind for kind in kinds if kind != column_types.NULL and not accepts(kind)]:
-            unusable[target.column] = f"type changed to {wrong[0]}"
-        elif gathered.widths.get(target.column, ("", target.width))[1] != target.width:
-            unusable[target.column] = "vector length changed"
-        notices.add("absent", target.column, survey.absences.get(target.column, 0))
+            unusable[column.name] = f"type changed to {wrong[0]}"
+        elif gathered.widths.get(column.name, ("", column.width))[1] != column.width:
+            unusable[column.name] = "vector length changed"
+        notices.add("absent", column.name, survey.absences.get(column.name, 0))
     for feature, count in zip(features, new.moments_of(features)[INFINITE, :, 0].tolist(), strict=True):
         notices.add("infinite", feature.column, count)
     if request.weight is not None and request.weight not in survey.types:

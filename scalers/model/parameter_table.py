@@ -32,7 +32,7 @@ def rows_per_feature(fit: FittedStep, link: Link) -> int:
     return 1 if link.formula.ungrouped else fit.slots
 
 
-class Layout:
+class ParameterTable:
     """The table's columns. Two parameters or keys of one name but of different types get one each."""
 
     def __init__(self, fits: Sequence[FittedStep]) -> None:

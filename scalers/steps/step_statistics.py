@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scalers.errors import ConfigError
 from scalers.formula.bind import ParameterValues
-from scalers.ragged import Array
+from scalers.ragged import Array, Lists
 from scalers.stats.cells import CellCounts, Cells, Through
 from scalers.stats.moments import COUNT, MAX, MEAN, MIN, STD
 from scalers.stats.summary import Summary
@@ -21,9 +21,14 @@ class EarlierFit(NamedTuple):
     parameters: Mapping[str, ParameterValues]
     indicators: tuple[str, ...] | None
 
+    def value(self, name: str) -> Any:
+        """A parameter of its one cell: a list of numbers, or a whole number."""
+        values: Any = self.parameters[name]
+        return values.values if isinstance(values, Lists) else int(values[0])
+
 
 @dataclass(frozen=True)
-class Sample:
+class StepStatistics:
     """The statistics of some cells, each a column in one group or window. None is without values.
 
     `count`, `mean`, `std`, `min` and `max` are NumPy arrays with a number for each cell. They leave out

@@ -1,0 +1,163 @@
+"""From statistics to fitted steps."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from scalers import column_types
+from scalers.column_types import POLARS_NUMBERS
+from scalers.errors import DataError
+from scalers.formula.fitted_step import OWN_TYPE, FittedColumn, FittedStep, features_of
+from scalers.key_table import KeyTable
+from scalers.model.fit_links import LinkFitter
+from scalers.model.slots import Slots, count_view, widths_of
+from scalers.notices import Notices
+from scalers.stats import moments
+from scalers.stats.statistics import Statistics
+from scalers.steps import Step
+from scalers.steps.step_statistics import EarlierFit
+from scalers.threads import parallel_map
+
+SMALL_GROUP = 10
+ROUGH_RANK_ERROR = 2e-4
+
+
+class _Fitted(NamedTuple):
+    """`labels` name the indicator columns that it adds, if it makes such."""
+
+    fit: FittedStep
+    labels: list[str] | None
+
+
+@dataclass
+class StepFitter:
+    """`types` has every type that each column was seen with. `earlier` has the fit whose codes are kept."""
+
+    statistics: Statistics
+    types: dict[str, list[str]]
+    weight: str | None
+    earlier: Sequence[FittedStep] | None
+    notices: Notices
+
+    def fit(self, steps: Sequence[Step], chosen: Sequence[Sequence[str]]) -> list[FittedStep]:
+        fitted: list[_Fitted] = []
+        for number, (step, names) in enumerate(zip(steps, chosen, strict=True)):
+            if columns := self._columns_with_values(step, names):
+                fitted += self._fit_step(number, step, columns)
+        if not fitted:
+            raise DataError("none of the chosen columns has a finite value to fit")
+        fits = _with_indicator_names(fitted, self.types)
+        features = features_of(fits)
+        infinite = self.statistics.raw.moments_of(features)[moments.INFINITE, :, 0]
+        for at in np.flatnonzero(infinite):
+            self.notices.add("infinite", features[at].column, infinite[at])
+        return fits
+
+    def _columns_with_values(self, step: Step, names: Sequence[str]) -> list[FittedColumn]:
+        """A column that has no values is an error if the step names it, and is otherwise left out."""
+        widths, raw = widths_of(self.statistics, set(names)), self.statistics.raw
+        counts = dict(zip(raw.features, raw.moments[moments.COUNT, :, 0].tolist(), strict=True))
+        needs_values, encodes, named = step.needs_values, step.encodes_input, set(step.columns or ())
+        dtypes = {kinds: step.output_type(kinds) for kinds in {tuple(self.types[name]) for name in names}}
+        columns = []
+        for name in names:
+            kinds = self.types[name]
+            dtype = dtypes[tuple(kinds)]
+            restored = _own_type(kinds) if encodes or dtype == OWN_TYPE else column_types.float_type(kinds)
+            column = FittedColumn(name, dtype, restored, widths.get(name))
+            if count_view(step, name) in self.statistics.counts:
+                has_values = step.target_column is not None or bool(self.statistics.present_in(name))
+            else:
+                has_values = all(counts.get(feature) for feature in column.features)
+            if has_values or not (needs_values or any(map(column_types.is_vector, kinds))):
+                columns.append(column)
+            elif name in named:
+                raise DataError(
+                    f"column {name!r} has no {'' if encodes else 'finite '}values to fit",
+                    "leave it out, or select rows that have values",
+                )
+            else:
+                self.notices.add("no_values", name)
+        return columns
+
+    def _fit_step(self, number: int, step: Step, columns: list[FittedColumn]) -> list[_Fitted]:
+        slots = Slots(step, self.statistics, self.types)
+        fitter = LinkFitter(slots, self.weight, partial(self._earlier, step), self.notices)
+        keys = KeyTable(slots.keys.get_columns())
+        if step.by and step.as_of is None and not fitter.formulas[-1].is_rowwise:
+            self.notices.add("small_groups", ", ".join(step.by), (slots.rows < SMALL_GROUP).sum())
+
+        def fit_together(together: list[FittedColumn]) -> _Fitted:
+            links, has_values, labels = fitter.fit([each for column in together for each in column.features])
+            if labels is not None:  # the indicators of the earlier fit come first
+                [column] = together
+                earlier = self._earlier(step, step.links[-1], column.name, report=False)
+                together = [msgspec.structs.replace(column, indicators=earlier.indicators if earlier else ())]
+            fit = FittedStep(number, step.settings, tuple(together), keys, tuple(links), has_values)
+            return _Fitted(fit, labels)
+
+        runs = [[column] for column in columns] if fitter.has_keys_as_parameters else [columns]
+        return list(parallel_map(fit_together, runs))
+
+    def _earlier(self, step: Step, link: Step, column: str, report: bool = True) -> EarlierFit | None:
+        """What the same method fitted for the column before, if it gives codes."""
+        if self.earlier is None or not (link.is_encoder and link.is_ungrouped):
+            return None
+        alike_first = sorted(self.earlier, key=lambda fit: fit.settings.suffix != step.settings.suffix)
+        for fit in alike_first:
+            for formula, parameters in fit.links:
+                if formula.method == link.method and fit.columns[0].name == column:
+                    return EarlierFit(parameters, fit.columns[0].indicators)
+        if report:
+            self.notices.add("codes_not_kept", column)
+        return None
+
+
+def rank_error(statistics: Statistics, notices: Notices) -> float | None:
+    """The widest step in rank between two kept values of any summary, if there are summaries."""
+    errors = [
+        (feature, summary.rank_error())
+        for numbers in statistics.numbers.values()
+        for feature, summary in numbers.summaries.items()
+    ]
+    for column in dict.fromkeys(feature.column for feature, error in errors if error > ROUGH_RANK_ERROR):
+        notices.add("rough_quantiles", column)
+    return max((error for _, error in errors), default=None)
+
+
+def _own_type(kinds: Collection[str]) -> str:
+    """The plain numeric type that holds all of these; for any others, that of the fitted keys."""
+    present = set(kinds) - {column_types.NULL}
+    return np.result_type(*present).name if present and present <= POLARS_NUMBERS.keys() else OWN_TYPE
+
+
+def _with_indicator_names(fitted: list[_Fitted], inputs: Collection[str]) -> list[FittedStep]:
+    """Name each new indicator. A name that is taken, even in other letter case, gets a numbered ending."""
+    outputs = (name for fit, _ in fitted for column in fit.columns for name in fit.output_names(column))
+    taken = {name.casefold() for name in (*inputs, *outputs)}
+    wanted = [
+        [f"{fit.columns[0].name}{fit.settings.suffix}_{label}" for label in labels or ()]
+        for fit, labels in fitted
+    ]
+    reserved = {name.casefold() for names in wanted for name in names}
+
+    def take(name: str) -> str:
+        free, number = name, 1
+        while free.casefold() in taken or (number > 1 and free.casefold() in reserved):
+            number += 1
+            free = f"{name}_{number}"
+        taken.add(free.casefold())
+        return free
+
+    fits = []
+    for (fit, labels), names in zip(fitted, wanted, strict=True):
+        if labels is not None:
+            [column] = fit.columns
+            indicators = (*(column.indicators or ()), *map(take, names))
+            fit = replace(fit, columns=(msgspec.structs.replace(column, indicators=indicators),))
+        fits.append(fit)
+    return fits
