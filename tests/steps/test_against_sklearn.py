@@ -13,6 +13,17 @@ from sklearn.model_selection import train_test_split
 import scalers
 from scalers import MaxAbs, MeanNorm, MinMax, Power, Quantile, Robust, Standard, UnitLength, Winsorize
 
+
+class LinearQuantiles(preprocessing.QuantileTransformer):
+    """With the quantiles of scikit-learn 1.9. Version 1.10 takes `averaged_inverted_cdf` ones."""
+
+    def fit(self, X):
+        self.set_params(n_quantiles=min(self.n_quantiles, len(X)))
+        super().fit(X)
+        self.quantiles_ = np.percentile(X, self.references_ * 100, axis=0, method="linear")
+        return self
+
+
 TWINS = [
     (Standard(), preprocessing.StandardScaler(), 1e-12),
     (Standard(with_mean=False), preprocessing.StandardScaler(with_mean=False), 1e-12),
@@ -26,10 +37,10 @@ TWINS = [
         preprocessing.RobustScaler(quantile_range=(10, 80), with_centering=False),
         1e-12,
     ),
-    (Quantile(), preprocessing.QuantileTransformer(), 1e-9),
+    (Quantile(), LinearQuantiles(), 1e-9),
     (
         Quantile(n_quantiles=30, output_distribution="normal"),
-        preprocessing.QuantileTransformer(n_quantiles=30, output_distribution="normal"),
+        LinearQuantiles(n_quantiles=30, output_distribution="normal"),
         1e-9,
     ),
     (Power(), preprocessing.PowerTransformer(), 1e-5),
@@ -37,7 +48,6 @@ TWINS = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:n_quantiles")
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "diabetes"])
 @pytest.mark.parametrize(("step", "twin", "tolerance"), TWINS, ids=[repr(step) for step, *_ in TWINS])
 def test_bundled_datasets(name, step, twin, tolerance):
