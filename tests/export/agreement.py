@@ -1,4 +1,4 @@
-"""What exported SQL must do on any engine. A subclass gives the `database` fixture, and what it `refuses`."""
+"""What an export must do: `Agreement` for every one, and `SqlAgreement` for SQL on any engine."""
 
 import math
 import uuid
@@ -167,40 +167,9 @@ def assert_agrees(found, expected, database):
             assert not any(isinstance(each, float) for each in values), column.name
 
 
-class SqlAgreement:
-    refuses = frozenset()
-
-    @pytest.fixture
-    def check(self, database):
-        def check(fitted, frame, declared=None, inverse=False, ignore=(), **options):
-            select = scalers.to_sql(fitted, database.dialect, inverse=inverse, **options)
-            new_rows = {"new_rows": True} if options.get("new_rows") else {}
-            expected = fitted.inverse_transform(frame) if inverse else fitted.transform(frame, **new_rows)
-            found = database.run(select, frame, declared)
-            assert_agrees(
-                {name: found[name] for name in found if name not in ignore}, expected.drop(ignore), database
-            )
-            return expected
-
-        return check
-
-    @pytest.fixture
-    def fails(self, database):
-        def fails(fitted, frame, message):
-            select = scalers.to_sql(fitted, database.dialect)
-            database.load(frame, {})
-            with pytest.raises(Exception, match=message):
-                database.select(select)
-
-        return fails
-
-    @pytest.mark.parametrize("grouped", [False, True], ids=["whole", "grouped"])
-    def test_every_method_agrees_with_the_transform_job(self, database, grouped):
-        fitted, new, scaled, invertible, restored = every_method(grouped)
-        options = {"dialect": database.dialect, "max_bytes": databases.MOST_BYTES}
-        assert_agrees(database.run(scalers.to_sql(fitted, new_rows=True, **options), new), scaled, database)
-        select = scalers.to_sql(invertible, inverse=True, columns=scaled.columns, **options)
-        assert_agrees(database.run(select, scaled), restored, database)
+class Agreement:
+    """A subclass gives two fixtures. `check` compares the export's values with the fit's own, and returns
+    those. `fails` expects the export to fail on a frame, with a message."""
 
     def test_every_function_of_a_formula(self, check):
         values = [-800, -2.5, -1, -1e-12, 0, 1e-12, 1e-30, 0.01, 0.3, 0.5, 0.97, 1, 6, 800, math.nan, None]
@@ -236,41 +205,6 @@ class SqlAgreement:
         frame = numbered(dict.fromkeys("abcde", counts))
         check(scalers.fit(frame, steps), frame)
 
-    def test_every_type_of_key_finds_its_group_and_its_code(self, check, database):
-        kinds = [kind for kind in KEYS if kind not in self.refuses]
-        rows = {kind: grouped_rows(KEYS[kind]) for kind in kinds}
-        training, new, steps = {}, {}, []
-        for kind, (keys, values, new_keys) in rows.items():
-            training |= {kind: keys.gather(np.arange(90) % len(keys)), f"x by {kind}": np.resize(values, 90)}
-            new |= {kind: new_keys.gather(np.arange(20) % len(new_keys)), f"x by {kind}": np.full(20, 3.0)}
-            steps += [scalers.Standard([f"x by {kind}"], by=[kind]), scalers.Ordinal([kind], suffix=" code")]
-        declared = {"text": database.ignoring_case} | ({"uuid": database.uuid} if database.uuid else {})
-        fitted = scalers.fit(numbered(training), steps)
-        check(fitted, numbered(new), declared, ignore=[kind for kind in kinds if kind != "text"])
-
-    def test_other_types_of_key_are_refused(self, database):
-        refused = {kind: KEYS[kind] for kind in self.refuses}
-        for kind, keys in (refused | {"nanosecond": pl.Series([1, 2, 3]).cast(pl.Datetime("ns"))}).items():
-            fitted = scalers.fit(
-                pl.DataFrame({"k": keys, "x": range(len(keys))}), scalers.Standard(["x"], by=["k"])
-            )
-            with pytest.raises(
-                scalers.ConfigError, match=f"column 'k': {kind} keys cannot be matched exactly"
-            ):
-                scalers.to_sql(fitted, database.dialect)
-
-    def test_codes_and_gaps_give_values_of_the_columns_type(self, check, database):
-        kinds = ["text", "integer", "large integer", "boolean", "float32", "float64", "date", "timestamp"]
-        kinds += [] if database.dialect == "mysql" else ["zoned timestamp"]
-        kinds += [kind for kind in ("decimal", "time") if kind not in self.refuses]
-        columns = {kind: KEYS[kind].extend_constant(None, 1) for kind in kinds}
-        frame = numbered({kind: keys.gather(np.arange(40) % len(keys)) for kind, keys in columns.items()})
-        encoded = scalers.fit(frame, scalers.Ordinal(kinds, max_categories=14))
-        check(encoded, encoded.transform(frame), inverse=True)
-        frame = frame.with_columns(half=pl.col("id") // 20)
-        filled = scalers.fit(frame, scalers.Impute(kinds, strategy="most_frequent", by=["half"]))
-        check(filled, frame, {"text": database.ignoring_case})
-
     def test_a_key_is_decoded_before_it_picks_a_group(self, check):
         frame = numbered(
             {"k": ["a", "b", None, "a", "rare"] * 4 + ["b"], "on": [date(2026, 1, 1)] * 21, "x": range(21)}
@@ -282,34 +216,6 @@ class SqlAgreement:
         ]
         fitted = scalers.fit(frame, steps)
         check(fitted, check(fitted, frame), inverse=True)
-
-    def test_names_and_categories_stay_text(self, check, database):
-        name = "x\"; DROP TABLE `data` --'\\"
-        odd = {"spark": "${x}", "mysql": "😀 us "}.get(database.dialect, "")
-        categories = [each for each in ODD_TEXT if not (each and each != "us" and each in odd)]
-        frame = numbered({name: range(2 * len(categories)), "select": categories * 2})
-        steps = [scalers.Standard([name], by=["select"], unseen="error"), scalers.OneHot(["select"])]
-        fitted = scalers.fit(frame, steps)
-        check(fitted, check(fitted, frame), inverse=True)
-
-    def test_folders_match_the_types_that_an_engine_gives_them(self, check):
-        for at, (zip_code, day) in enumerate([("007", "20260130"), ("12", "20260131"), ("007", "20260201")]):
-            values = {"id": [0, 1], "x": [at * 10, at * 10 + 2], "y": [at, at * 3 + 1], "n": [1, 1]}
-            write(f"in/zip={zip_code}/day={day}/a.parquet", values)
-        steps = [
-            scalers.Standard(["x"], by=["zip", "n"], unseen="null"),
-            scalers.Standard(["y"], as_of="day", min_rows=2),
-        ]
-        frame = numbered(
-            {
-                "x": [2, 12, 5],
-                "y": [1, 2, 3],
-                "n": [1.0] * 3,
-                "zip": [7, 12, 8],
-                "day": [20260130, 20260131, 20260202],
-            }
-        )
-        check(scalers.fit("in", steps), frame)
 
     def test_a_row_gets_the_periods_before_its_own(self, check):
         random = np.random.default_rng(1)
@@ -357,6 +263,107 @@ class SqlAgreement:
     def test_a_norm_of_very_small_and_large_numbers(self, check):
         frame = numbered({"a": [1, 1e-170, 3e200, 0, None], "b": [1e-170, 1e-170, 4e200, 0, 2]})
         check(scalers.fit(frame.tail(2), scalers.UnitLength(["a", "b"])), frame)
+
+
+class SqlAgreement(Agreement):
+    """A subclass gives the `database` fixture, and the types of key that it `refuses`."""
+
+    refuses = frozenset()
+
+    @pytest.fixture
+    def check(self, database):
+        def check(fitted, frame, declared=None, inverse=False, ignore=(), **options):
+            select = scalers.to_sql(fitted, database.dialect, inverse=inverse, **options)
+            new_rows = {"new_rows": True} if options.get("new_rows") else {}
+            expected = fitted.inverse_transform(frame) if inverse else fitted.transform(frame, **new_rows)
+            found = database.run(select, frame, declared)
+            assert_agrees(
+                {name: found[name] for name in found if name not in ignore}, expected.drop(ignore), database
+            )
+            return expected
+
+        return check
+
+    @pytest.fixture
+    def fails(self, database):
+        def fails(fitted, frame, message):
+            select = scalers.to_sql(fitted, database.dialect)
+            database.load(frame, {})
+            with pytest.raises(Exception, match=message):
+                database.select(select)
+
+        return fails
+
+    @pytest.mark.parametrize("grouped", [False, True], ids=["whole", "grouped"])
+    def test_every_method_agrees_with_the_transform_job(self, database, grouped):
+        fitted, new, scaled, invertible, restored = every_method(grouped)
+        options = {"dialect": database.dialect, "max_bytes": databases.MOST_BYTES}
+        assert_agrees(database.run(scalers.to_sql(fitted, new_rows=True, **options), new), scaled, database)
+        select = scalers.to_sql(invertible, inverse=True, columns=scaled.columns, **options)
+        assert_agrees(database.run(select, scaled), restored, database)
+
+    def test_every_type_of_key_finds_its_group_and_its_code(self, check, database):
+        kinds = [kind for kind in KEYS if kind not in self.refuses]
+        rows = {kind: grouped_rows(KEYS[kind]) for kind in kinds}
+        training, new, steps = {}, {}, []
+        for kind, (keys, values, new_keys) in rows.items():
+            training |= {kind: keys.gather(np.arange(90) % len(keys)), f"x by {kind}": np.resize(values, 90)}
+            new |= {kind: new_keys.gather(np.arange(20) % len(new_keys)), f"x by {kind}": np.full(20, 3.0)}
+            steps += [scalers.Standard([f"x by {kind}"], by=[kind]), scalers.Ordinal([kind], suffix=" code")]
+        declared = {"text": database.ignoring_case} | ({"uuid": database.uuid} if database.uuid else {})
+        fitted = scalers.fit(numbered(training), steps)
+        check(fitted, numbered(new), declared, ignore=[kind for kind in kinds if kind != "text"])
+
+    def test_other_types_of_key_are_refused(self, database):
+        refused = {kind: KEYS[kind] for kind in self.refuses}
+        for kind, keys in (refused | {"nanosecond": pl.Series([1, 2, 3]).cast(pl.Datetime("ns"))}).items():
+            fitted = scalers.fit(
+                pl.DataFrame({"k": keys, "x": range(len(keys))}), scalers.Standard(["x"], by=["k"])
+            )
+            with pytest.raises(
+                scalers.ConfigError, match=f"column 'k': {kind} keys cannot be matched exactly"
+            ):
+                scalers.to_sql(fitted, database.dialect)
+
+    def test_codes_and_gaps_give_values_of_the_columns_type(self, check, database):
+        kinds = ["text", "integer", "large integer", "boolean", "float32", "float64", "date", "timestamp"]
+        kinds += [] if database.dialect == "mysql" else ["zoned timestamp"]
+        kinds += [kind for kind in ("decimal", "time") if kind not in self.refuses]
+        columns = {kind: KEYS[kind].extend_constant(None, 1) for kind in kinds}
+        frame = numbered({kind: keys.gather(np.arange(40) % len(keys)) for kind, keys in columns.items()})
+        encoded = scalers.fit(frame, scalers.Ordinal(kinds, max_categories=14))
+        check(encoded, encoded.transform(frame), inverse=True)
+        frame = frame.with_columns(half=pl.col("id") // 20)
+        filled = scalers.fit(frame, scalers.Impute(kinds, strategy="most_frequent", by=["half"]))
+        check(filled, frame, {"text": database.ignoring_case})
+
+    def test_names_and_categories_stay_text(self, check, database):
+        name = "x\"; DROP TABLE `data` --'\\"
+        odd = {"spark": "${x}", "mysql": "😀 us "}.get(database.dialect, "")
+        categories = [each for each in ODD_TEXT if not (each and each != "us" and each in odd)]
+        frame = numbered({name: range(2 * len(categories)), "select": categories * 2})
+        steps = [scalers.Standard([name], by=["select"], unseen="error"), scalers.OneHot(["select"])]
+        fitted = scalers.fit(frame, steps)
+        check(fitted, check(fitted, frame), inverse=True)
+
+    def test_folders_match_the_types_that_an_engine_gives_them(self, check):
+        for at, (zip_code, day) in enumerate([("007", "20260130"), ("12", "20260131"), ("007", "20260201")]):
+            values = {"id": [0, 1], "x": [at * 10, at * 10 + 2], "y": [at, at * 3 + 1], "n": [1, 1]}
+            write(f"in/zip={zip_code}/day={day}/a.parquet", values)
+        steps = [
+            scalers.Standard(["x"], by=["zip", "n"], unseen="null"),
+            scalers.Standard(["y"], as_of="day", min_rows=2),
+        ]
+        frame = numbered(
+            {
+                "x": [2, 12, 5],
+                "y": [1, 2, 3],
+                "n": [1.0] * 3,
+                "zip": [7, 12, 8],
+                "day": [20260130, 20260131, 20260202],
+            }
+        )
+        check(scalers.fit("in", steps), frame)
 
     def test_many_columns(self, check, database):
         random = np.random.default_rng(0)

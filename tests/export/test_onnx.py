@@ -8,46 +8,50 @@ from hypothesis import strategies as st
 
 import scalers
 from scalers import formula
+from tests.export.agreement import Agreement, every_method
 from tests.support import examples
 from tests.support.onnx_runtime import assert_outputs, run
 
-GROUPED = pytest.mark.parametrize("grouped", [False, True], ids=["whole", "grouped"])
+
+class TestOnnxRuntime(Agreement):
+    @pytest.fixture
+    def check(self):
+        def check(fitted, frame, inverse=False, ignore=()):
+            model = scalers.to_onnx(fitted, inverse=inverse)
+            expected = fitted.inverse_transform(frame) if inverse else fitted.transform(frame)
+            assert_outputs(model, run(model, frame), expected)
+            return expected
+
+        return check
+
+    @pytest.fixture
+    def fails(self):
+        def fails(fitted, frame, message):
+            model = scalers.to_onnx(fitted)
+            with pytest.raises(Exception, match=message):
+                run(model, frame)
+
+        return fails
 
 
-def file_job(fitted, frame):
-    frame.write_parquet("new.parquet")
-    scalers.transform("new.parquet", "out.parquet", fitted, new_rows=True)
-    return pl.read_parquet("out.parquet")
-
-
-def assert_both_ways_agree(fitted, frame, has_inverse=True):
-    model, transformed = scalers.to_onnx(fitted, new_rows=True), file_job(fitted, frame)
+@pytest.mark.parametrize("grouped", [False, True], ids=["whole", "grouped"])
+def test_every_method_agrees_with_the_transform_job(grouped):
+    fitted, new, scaled, invertible, restored = every_method(grouped)
+    model = scalers.to_onnx(fitted, new_rows=True)
     assert [each.name for each in model.graph.output] == [f"{name}_out" for name in fitted.output_columns]
-    assert_outputs(model, run(model, frame), transformed)
-    if has_inverse:
-        model = scalers.to_onnx(fitted, inverse=True)
-        assert_outputs(model, run(model, transformed), fitted.inverse_transform(transformed))
-    else:
-        with pytest.raises(scalers.ConfigError, match="inverse"):
-            scalers.to_onnx(fitted, inverse=True)
+    assert_outputs(model, run(model, new), scaled)
+    model = scalers.to_onnx(invertible, inverse=True)
+    assert_outputs(model, run(model, scaled), restored)
 
 
-@GROUPED
-@pytest.mark.parametrize("variant", examples.VARIANTS)
-def test_every_numeric_method(variant, grouped):
-    fitted = scalers.fit(examples.sales(), examples.step(variant, grouped))
-    assert_both_ways_agree(fitted, examples.new_sales(), variant not in ("unit", "unit-max", "unit-l1"))
+@pytest.mark.parametrize("step", [scalers.UnitLength(), scalers.MissingFlag(), scalers.Frequency()], ids=repr)
+def test_a_fit_without_an_inverse_exports_none(step):
+    with pytest.raises(scalers.ConfigError, match="inverse"):
+        scalers.to_onnx(scalers.fit(examples.orders(), step), inverse=True)
 
 
-@pytest.mark.parametrize(("variant", "grouped"), examples.TABLE_CASES)
-def test_every_other_method(variant, grouped):
-    fitted = scalers.fit(examples.orders(), examples.table_step(variant, grouped))
-    has_inverse = not variant.startswith(("missing", "frequency", "target"))
-    assert_both_ways_agree(fitted, examples.orders(new=True), has_inverse)
-
-
-def as_vectors(frame, dtype):
-    vector = pl.when(pl.col("id") % 17 > 0).then(pl.concat_list(examples.COLUMNS).cast(pl.List(dtype)))
+def as_vectors(frame):
+    vector = pl.when(pl.col("id") % 17 > 0).then(pl.concat_list(examples.COLUMNS))
     return frame.select("shop", v=vector)
 
 
@@ -55,8 +59,13 @@ def as_vectors(frame, dtype):
 @pytest.mark.parametrize("variant", ["standard-log1p-fill", "unit", "quantile-normal", "power", "chain"])
 def test_a_vector_is_one_input_of_two_dimensions(variant, options):
     step = examples.changed(examples.step(variant), columns=["v"], **options)
-    fitted = scalers.fit(as_vectors(examples.sales(), pl.Float64), step)
-    assert_both_ways_agree(fitted, as_vectors(examples.new_sales(), pl.Float64), variant != "unit")
+    fitted = scalers.fit(as_vectors(examples.sales()), step)
+    new = as_vectors(examples.new_sales())
+    model, scaled = scalers.to_onnx(fitted), fitted.transform(new)
+    assert_outputs(model, run(model, new), scaled)
+    if variant != "unit":
+        model = scalers.to_onnx(fitted, inverse=True)
+        assert_outputs(model, run(model, scaled), fitted.inverse_transform(scaled))
 
 
 def test_no_rows_give_no_rows():
@@ -72,11 +81,6 @@ def test_float32_goes_in_and_comes_out_with_float64_between():
     x, v = run(scalers.to_onnx(scalers.fit(frame, scalers.Standard(["x", "v"]))), frame)
     assert (x.tolist(), v.tolist()) == ([-1, 1], [[-1, -1], [1, 1]])
     assert x.dtype == v.dtype == np.float32
-
-
-def test_an_inverse_decodes_the_key_that_it_groups_by():
-    steps = [scalers.Standard(["a"], by=["colour"]), scalers.OneHot(["colour"], max_categories=4)]
-    assert_both_ways_agree(scalers.fit(examples.orders(), steps), examples.orders(new=True))
 
 
 @pytest.mark.parametrize("values", [[-1 - 1e-8, 1 + 1e-8], [1e-60, 3e-60]])
@@ -97,31 +101,21 @@ def test_norms_neither_overflow_nor_underflow(norm):
     np.testing.assert_allclose(b, [4 / size, -4 / size, 0, np.nan, 0])
 
 
-class Function(scalers.Step, tag="function"):
+class Special(scalers.Step, tag="special"):
     name: str
 
     def forward(self, x, p):
-        return OWN_FUNCTIONS[self.name](x) if self.name in OWN_FUNCTIONS else getattr(formula, self.name)(x)
+        return getattr(formula, self.name)(x)
 
 
-OWN_FUNCTIONS = {
-    "power": lambda x: (-x) ** 3 + 2**x,
-    "conditions": lambda x: formula.where((x >= 1) & ~(x == 2) | (x < -3), x > 5, abs(x)),
-    "constant": lambda x: 7,
-}
-
-
-@pytest.mark.parametrize(
-    "name",
-    [*OWN_FUNCTIONS, "sign", "floor", "sqrt", "tanh", "exp", "expm1", "log", "log1p", "probit", "normal_cdf"],
-)
-def test_each_function_of_a_users_formula_over_the_whole_range_of_doubles(name):
+@pytest.mark.parametrize("name", ["tanh", "exp", "expm1", "log", "log1p", "probit", "normal_cdf"])
+def test_special_functions_hold_over_the_whole_range_of_doubles(name):
     sizes = np.geomspace(1e-300, 1e300, 2001)
     x = np.r_[
         sizes, -sizes, 1 - sizes, np.arange(-400, 401) / 10, np.arange(101) / 100, np.inf, -np.inf, np.nan
     ]
     frame = pl.DataFrame({"x": x})
-    fitted = scalers.fit(frame.head(1), Function(name=name))
+    fitted = scalers.fit(frame.head(1), Special(name=name))
     np.testing.assert_allclose(
         run(scalers.to_onnx(fitted), frame)[0], fitted.transform(frame)["x"], 1e-11, 1e-300
     )

@@ -107,6 +107,7 @@ def test_a_uuid_column_is_text_even_where_its_bytes_spell_a_word():
     [
         (["a", "b"], ["a", "b"]),
         (["01", "2"], [1, 2]),
+        (["007", "12"], ["007", "12"]),
         (["2026-01-01", "2026-01-02"], [date(2026, 1, 1), date(2026, 1, 2)]),
     ],
 )
@@ -197,6 +198,12 @@ def test_a_vector_of_another_width_fails_the_run():
 def test_a_key_that_onnx_cannot_hold_is_refused(keys, cause):
     with pytest.raises(scalers.ConfigError, match=f"column 'k'.*{cause}"):
         scalers.to_onnx(scalers.fit(grouped_frame(keys), GROUPED))
+
+
+def test_categories_that_are_logarithms_are_refused():
+    step = scalers.Chain(["x"], steps=[scalers.Standard(log1p=True), scalers.Ordinal()])
+    with pytest.raises(scalers.ConfigError, match="'x': its categories are logarithms"):
+        scalers.to_onnx(scalers.fit(pl.DataFrame({"x": [1, 2]}), step))
 
 
 def test_a_column_without_a_name_is_refused():

@@ -11,6 +11,7 @@ from scalers.export.onnx import columns
 from scalers.export.onnx.backend import Backend, KeyColumn, fitted_keys
 from scalers.export.onnx.columns import Form
 from scalers.export.onnx.graph import IR_VERSION, OPSETS, Graph, Tensor
+from scalers.export.ties import tolerant_comparisons
 from scalers.formula.bind import Check
 from scalers.formula.plan import Output, Plan
 from scalers.formula.tree import Expr, walk
@@ -29,7 +30,7 @@ def build_model(plan: Plan, types: Mapping[str, Collection[str]], artifact_id: s
     names = _output_names(plan.outputs, inputs)
     keys = _key_columns(plan, types)
     graph = Graph(inputs, names)
-    backend = Backend(graph, keys)
+    backend = Backend(graph, keys, tolerant_comparisons(plan))
 
     rows = _checked_rows(backend, plan, inputs[0])
     outputs = [

@@ -42,13 +42,19 @@ class KeyColumn(NamedTuple):
 
 
 class Backend:
-    """Adds trees to a graph. `keys` describes each of their nodes that is a key."""
+    """Adds trees to a graph. `keys` describes each of their nodes that is a key.
 
-    def __init__(self, graph: Graph, keys: Mapping[Expr, KeyColumn]) -> None:
-        self.graph, self._keys = graph, keys
+    `substitutes` has nodes to add in place of others.
+    """
+
+    def __init__(
+        self, graph: Graph, keys: Mapping[Expr, KeyColumn], substitutes: Mapping[Expr, Expr]
+    ) -> None:
+        self.graph, self._keys, self._substitutes = graph, keys, substitutes
         self._tensors: dict[Expr, Tensor] = {}
 
     def tensor(self, node: Expr) -> Tensor:
+        node = self._substitutes.get(node, node)
         if node not in self._tensors:
             args = [self.tensor(arg) for arg in node.args]
             if node.op in _OPERATORS:
@@ -152,7 +158,7 @@ class Backend:
         is_vector = any(each.op == "matrix" for each in walk(node.args))
         matrix = parts[0] if is_vector else graph.call("Concat", *map(graph.as_column, parts), axis=-1)
         sizes = graph.call("Where", graph.call("IsNaN", matrix), zero, graph.call("Abs", matrix))
-        last_axis = graph.integer([-1])
+        last_axis = graph.integer([1])  # given -1 and no rows, onnxruntime 1.22 reduces nothing
         norm = largest = graph.call("ReduceMax", sizes, last_axis)
         if node.data != "max":
             # In units of the largest, no square overflows or underflows.

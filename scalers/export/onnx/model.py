@@ -1,13 +1,11 @@
 """`to_onnx`, which can be imported where the `onnx` package is not installed."""
 
-from collections.abc import Collection
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from scalers.column_types import type_name
 from scalers.errors import ConfigError
+from scalers.export.plan import exported_plan, table_types
 from scalers.formula.compile import Direction
-from scalers.formula.plan import NEW_ROWS_HINT
 from scalers.model.scaler import FittedScaler, resolve
 
 if TYPE_CHECKING:
@@ -42,21 +40,7 @@ def to_onnx(
     from scalers.export.onnx.assemble import build_model
 
     fitted = resolve(fitted)
-    plan = fitted.plan(Direction(inverse=inverse, new_rows=new_rows))
+    plan = exported_plan(fitted, Direction(inverse=inverse, new_rows=new_rows))
     if not plan.outputs:
         raise ConfigError("this fit's inverse changes no column, so there is nothing to export")
-    if plan.fold_columns:
-        raise ConfigError(
-            "a target encoding with folds is exported only for new rows, since it would leak the target "
-            "of a row that was in the fit",
-            NEW_ROWS_HINT,
-        )
-    types = _transformed_types(fitted) if inverse else fitted.training.input_types
-    return build_model(plan, types, fitted.artifact_id)
-
-
-def _transformed_types(fitted: FittedScaler) -> dict[str, Collection[str]]:
-    types: dict[str, Collection[str]] = dict(fitted.training.input_types)
-    for output in fitted.plan(Direction(new_rows=True)).outputs:
-        types[output.name] = types[output.source] if output.keeps_type else [type_name(output.dtype)]
-    return types
+    return build_model(plan, table_types(fitted, inverse), fitted.artifact_id)

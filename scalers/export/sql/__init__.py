@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 from scalers import column_types
 from scalers.errors import ConfigError, LimitError, suggest
+from scalers.export.plan import exported_plan, table_types
 from scalers.export.sql.dialect import Dialect
 from scalers.export.sql.engines import CLICKHOUSE, DUCKDB, MYSQL, POSTGRES, SPARK, SQLITE
 from scalers.export.sql.lower import Lowering
 from scalers.export.sql.query import FEWER_COLUMNS, Query
 from scalers.export.sql.warehouses import ATHENA, BIGQUERY, DATABRICKS, REDSHIFT, SNOWFLAKE, TRINO
 from scalers.export.sql.writer import Writer
+from scalers.export.ties import tolerant_comparisons
 from scalers.formula.compile import Direction
 from scalers.formula.plan import Output, Plan, column_order
 from scalers.formula.tree import walk
@@ -55,9 +57,9 @@ def to_sql(
     FROM "sales" AS sc_
     """
     engine = _dialect(dialect)
-    plan = fitted.plan(Direction(inverse=inverse, new_rows=new_rows, split_vectors=True))
-    _check_plan(plan)
-    types = _table_types(fitted, inverse)
+    plan = exported_plan(fitted, Direction(inverse=inverse, new_rows=new_rows, split_vectors=True))
+    _check_size(plan)
+    types = table_types(fitted, inverse)
     names = list(types if columns is None else columns)
     for name in plan.inputs:
         column_types.require(name, names, "`columns`")
@@ -82,14 +84,8 @@ def _dialect(name: str) -> Dialect:
     return DIALECTS[name]
 
 
-def _check_plan(plan: Plan) -> None:
+def _check_size(plan: Plan) -> None:
     nodes = walk(root for output in plan.outputs for root in output.roots)
-    if any(node.op == "fold" for node in nodes):
-        raise ConfigError(
-            "a target encoding with folds is exported only for new rows: a row that was in the fit "
-            "would get a mean that includes its own target",
-            "if none of the table's rows was in the fit, say so with --new-rows (new_rows=True)",
-        )
     tables = [node.data for node in nodes if node.op in ("gather", "gather_key", "lookup", "rank", "search")]
     size = sum(len(each.values if isinstance(each, Lists) else each) for each in tables)
     if size > MOST_PARAMETERS:
@@ -97,21 +93,6 @@ def _check_plan(plan: Plan) -> None:
             f"the query would hold {size:,} keys and parameters, and the limit is {MOST_PARAMETERS:,}",
             f"{FEWER_COLUMNS}, or use fewer groups or quantiles",
         )
-
-
-def _table_types(fitted: FittedScaler, inverse: bool) -> Mapping[str, Collection[str]]:
-    """The columns that the query reads from, each with the types that it may have."""
-    types = fitted.training.input_types
-    if not inverse:
-        return types
-    transformed: dict[str, Collection[str]] = {}
-    for column in column_order(types, fitted.plan(Direction(new_rows=True)).outputs):
-        if isinstance(column, str):
-            transformed[column] = types[column]
-        else:
-            own = types.get(column.source, ())
-            transformed[column.name] = own if column.keeps_type else [column_types.type_name(column.dtype)]
-    return transformed
 
 
 def _select(
@@ -134,7 +115,7 @@ def _select(
 
     query = Query(dialect, taken=[*names, *parts, *(output.name for output in plan.outputs)])
     query.check_width(len(ordered))
-    lowering = Lowering(dialect, types)
+    lowering = Lowering(dialect, types, tolerant_comparisons(plan))
     results = Writer(query).write([lowering.output(output) for output in plan.outputs])
     made = dict(zip(plan.outputs, results, strict=True))
 

@@ -18,12 +18,7 @@ from scalers.formula.bind import Binder, Check
 from scalers.formula.numpy_backend import FUNCTIONS
 from scalers.formula.plan import Output
 from scalers.formula.tree import ARITHMETIC, Expr, constant, walk
-from scalers.ragged import Array, Lists
-
-# Nodes whose last digits depend on the engine, and those whose values do not depend on such digits.
-_ROUNDED = {"log", "exp", "power_if"}
-_DISCRETE = {"gather", "floor", "sign", "match"}
-_TIE_TOLERANCE = 1e-12
+from scalers.ragged import Array
 
 # These treat null and NaN as the other back ends do.
 _PLAIN = {"column", "number", "element", "constant", "add", "subtract", "multiply", "divide"}
@@ -32,15 +27,15 @@ _NULL = literal("NULL")
 
 
 class Lowering:
-    """`types` has those of the table's columns."""
+    """`types` has those of the table's columns. `substitutes` has nodes to write in place of others."""
 
-    def __init__(self, dialect: Dialect, types: Mapping[str, Collection[str]]) -> None:
-        self.dialect, self.types = dialect, types
+    def __init__(
+        self, dialect: Dialect, types: Mapping[str, Collection[str]], substitutes: Mapping[Expr, Expr]
+    ) -> None:
+        self.dialect, self.types, self._substitutes = dialect, types, substitutes
         self._keys = KeyReader(dialect, types)
         self._lowered: dict[Expr, Expr] = {}
         self._guards: dict[object, Expr | None] = {}
-        self._rounded: set[Expr] = set()
-        self._tolerances: dict[Expr, Expr] = {}
 
     def output(self, output: Output) -> Expr:
         """The column, in its type and with its nulls. It fails the query where a check refuses a row."""
@@ -74,6 +69,7 @@ class Lowering:
         return self.lower(result)
 
     def lower(self, node: Expr) -> Expr:
+        node = self._substitutes.get(node, node)
         if node not in self._lowered:
             args = [self.lower(arg) for arg in node.args]
             replacement = self._replacement(node, args)
@@ -82,9 +78,6 @@ class Lowering:
             else:
                 lowered = Expr(node.op, *args, data=node.data)
                 lowered.kind = node.kind
-                is_continuous = node.kind != "flag" and node.op not in _DISCRETE
-                if node.op in _ROUNDED or (is_continuous and self._rounded.intersection(args)):
-                    self._rounded.add(lowered)
             self._lowered[node] = self._lowered[lowered] = lowered
         return self._lowered[node]
 
@@ -98,7 +91,6 @@ class Lowering:
         if op == "element":
             return sql("CAST({0} AS {double})", self._element(args[0], node.data[0]))
         if op == "lookup":
-            self._refuse_rounded(args)
             return keys.lookup(node.data, *args)
         if op == "rank":
             return keys.rank(node.data, *args)
@@ -107,10 +99,6 @@ class Lowering:
             return keys.is_missing(*args) if is_key else is_null(Expr("without_nan", *args))
         if op == "without_nan" and (self.dialect.has_nan == "no" or _is_never_nan(args[0])):
             return args[0]
-        if op == "search" and args[1] in self._rounded:
-            args = [args[0], args[1] + self._tolerance(args[1], node.data)]
-        if op == "less_equal" and args[0] in self._tolerances:
-            return args[0] - self._tolerances[args[0]] <= args[1]
         if op in ("less", "less_equal", "equal") and self.dialect.has_nan == "greatest":
             # A NaN on the left is neither below nor equal to any number.
             return None if _is_never_nan(args[1]) else Expr(op, args[0], Expr("without_nan", args[1]))
@@ -121,24 +109,6 @@ class Lowering:
         if op in EXPANSIONS:
             return EXPANSIONS[op](*args) if node.data is None else EXPANSIONS[op](node.data, *args)
         return None
-
-    def _tolerance(self, x: Expr, knots: Lists) -> Expr:
-        """How near x must be to an edge or quantile to count as on it.
-
-        Those are often training values, and the engine's logarithm of one may differ in its last digit.
-        """
-        sizes = np.abs(knots.values[knots.values != 0])
-        typical = float(np.median(sizes)) if len(sizes) else 1.0
-        self._tolerances[x] = (abs(x) + typical) * _TIE_TOLERANCE
-        return self._tolerances[x]
-
-    def _refuse_rounded(self, keys: list[Expr]) -> None:
-        if rounded := self._rounded.intersection(keys):
-            name = next(node.data for node in walk(rounded) if node.op == "column")
-            raise ConfigError(
-                f"column {name!r}: its categories are logarithms or powers, whose last digits differ in SQL",
-                "encode the column itself, or put bins before the encoder",
-            )
 
     def _guard(self, check: Check) -> Expr | None:
         if check not in self._guards:
