@@ -10,6 +10,7 @@ from scalers.errors import ScalersWarning, abridge
 # For each kind, its line in a summary and the unit of its counts.
 KINDS = {
     "infinite": ("infinite values were left out of the statistics", "values"),
+    "no_columns": ("steps that found no column of their types", ""),
     "no_values": ("no values, so left unscaled", ""),
     "no_spread": ("no spread, so the scale is 1 or that of the whole data", "groups"),
     "no_spread_groups": ("groups with no spread take the whole data's scale", ""),

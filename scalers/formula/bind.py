@@ -164,7 +164,7 @@ class Binder:
         return Expr("gather_key", position, data=categories.frame.to_series())
 
     def _fill(self, values: pl.Series, x: Expr) -> Expr:
-        filled = Expr("coalesce", x, Expr("gather_key", self.cell, data=values))
+        filled = Expr("coalesce", x, Expr("gather_key", self.cell, data=values), data="".join(self.columns))
         return filled if x.kind == "key" else self.number(filled)
 
 

@@ -69,7 +69,7 @@ def _gather_key(values: pl.Series, position: Any) -> pl.Series:
     return values.gather(positions.set(positions < 0, None))
 
 
-def _coalesce(first: Any, second: pl.Series) -> pl.Series:
+def _coalesce(name: str, first: Any, second: pl.Series) -> pl.Series:
     """The result has the type of the first."""
     column, second = as_series(first, second)
     if column.dtype == pl.Null:
@@ -80,7 +80,10 @@ def _coalesce(first: Any, second: pl.Series) -> pl.Series:
     column = column.cast(dtype)
     fill = second.cast(dtype, strict=False) if dtype.is_float() else keys.convert(second, _plain_type(dtype))
     if fill.null_count() > second.null_count() and column.has_nulls():
-        raise DataError(f"the value {second.drop_nulls()[0]!r} cannot fill a column of type {column.dtype}")
+        raise DataError(
+            f"the value {second.drop_nulls()[0]!r} cannot fill column {name!r} of type {column.dtype}",
+            "give the column the type that it had in the fit",
+        )
     return column.zip_with(column.is_not_null(), fill.cast(dtype))
 
 

@@ -16,7 +16,7 @@ input and its parameters. Compiling replaces the last by these, which are all th
 | fold       | key           | folds       | the key's fold, or -1 if it is missing                    |
 | gather     | position      | an array    | the array's number at that position, which is in range    |
 | gather_key | position      | a Series    | the key at that position; missing if that is negative     |
-| coalesce   | key, key      |             | the first, or the second where the first is missing       |
+| coalesce   | key, key      | its name    | the first, or the second where the first is missing       |
 | search     | position, x   | Lists       | how many numbers of that sorted list are at most x        |
 | norm       | numbers       | l1, l2, max | the norm of those that are not missing, or 1 if that is 0 |
 | element    | column        | (at, width) | one number of a vector column                             |

@@ -71,7 +71,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rank": _rank,
     "fold": _fold,
     "gather_key": lambda values, position: None if position < 0 else values[int(position)],
-    "coalesce": lambda first, second: second if keys.is_missing(first) else first,
+    "coalesce": lambda _, first, second: second if keys.is_missing(first) else first,
 }
 
 

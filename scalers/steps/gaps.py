@@ -23,7 +23,8 @@ _EXAMPLES = {"date": pl.Date(), "timestamp": pl.Datetime("us"), "time": pl.Time(
 class Impute(Step, frozen=True, kw_only=True, tag="impute"):
     """x, with a fitted or given value in the place of null and NaN.
 
-    `mean` and `median` give floats. The other strategies keep the column's type, and take text too.
+    `mean` and `median` give floats. The other strategies take text too, and keep the column's type
+    unless it is an integer type that cannot hold `value`.
     In a chain, the filled values count in the statistics of later steps. A column that only some files
     lack is filled there too.
 
@@ -87,13 +88,9 @@ class Impute(Step, frozen=True, kw_only=True, tag="impute"):
         return InputTypes(default, column_types.SCALAR)
 
     def output_type(self, types: Collection[str]) -> str:
-        is_fraction = isinstance(self.value, float) and not self.value.is_integer()
-        needs_floats = is_fraction and any("int" in kind or kind == "boolean" for kind in types)
-        return (
-            OWN_TYPE
-            if self.reads_keys and not self.dtype and not needs_floats
-            else super().output_type(types)
-        )
+        needs_floats = not all(_can_hold(kind, self.value) for kind in types)
+        keeps_type = self.reads_keys and not self.dtype and not needs_floats
+        return OWN_TYPE if keeps_type else super().output_type(types)
 
     def parameters(self, stats: StepStatistics) -> Mapping[str, Any]:
         if self.strategy == "constant":
@@ -130,6 +127,14 @@ class Impute(Step, frozen=True, kw_only=True, tag="impute"):
             f"the value {value[0]!r} cannot fill column {stats.column_of(0)!r}, whose type is {min(kinds)}",
             "give a value of the column's type",
         )
+
+
+def _can_hold(kind: str, value: object) -> bool:
+    """False for a number that a column of whole numbers cannot hold."""
+    if not isinstance(value, int | float) or not (kind == "boolean" or kind.startswith(("int", "uint"))):
+        return True
+    dtype = column_types.POLARS_NUMBERS.get(kind, pl.Int128())
+    return value == int(value) and not pl.Series([value]).cast(dtype, strict=False).has_nulls()
 
 
 class MissingFlag(Step, frozen=True, kw_only=True, tag="missing"):

@@ -109,6 +109,10 @@ class TargetMean(Encoder, frozen=True, kw_only=True, tag="target"):
             (self.fold_by is None) != (step.as_of is None),
             "it needs either `fold_by` or `as_of`, so that a row's own target cannot leak into it",
         )
+        self.require(
+            self.target not in (*step.by, step.as_of),
+            "the target cannot be in `by` or `as_of`: it would leak",
+        )
 
     @property
     def settings(self) -> Settings:

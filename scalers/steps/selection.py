@@ -34,6 +34,19 @@ class ColumnSelection(NamedTuple):
             return column_types.not_numeric(name, kind)
         return column_types.not_scalar(name, kind)
 
+    @property
+    def wanted(self) -> str:
+        """For a message, the types that it takes by default."""
+        if self.types.default == column_types.CATEGORICAL:
+            return "text, categorical or boolean"
+        return "numeric" if self.types.default <= column_types.NUMERIC else "suitable"
+
+    def none_found(self, method: str, place: str) -> DataError:
+        others = "vector columns" if self.types.vectors else "columns of other types, and partition keys,"
+        return DataError(
+            f"no {self.wanted} column for {method} in {place}", f"{others} are taken only when they are named"
+        )
+
     def pick(self, types: Types, reserved: Collection[str]) -> list[str]:
         """Its columns among `types`. Patterns and the default pass over those that are `reserved`."""
         chosen: dict[str, None] = {}
@@ -74,6 +87,8 @@ def verify(steps: Sequence[Step], types: Types, reserved: Collection[str], place
     for step, selection in zip(steps, selections, strict=True):
         _verify_names(step, selection, types, reserved, place)
     chosen = choose(selections, types, reserved)
+    if not any(chosen):
+        raise selections[0].none_found(steps[0].method, place)
     refuse_shared_outputs(steps, chosen, types)
     return chosen
 
@@ -90,23 +105,15 @@ def _verify_names(
     for pattern in step.exclude:
         if not matches(pattern, types):
             require(pattern, types, place)
-    wanted = "numeric" if selection.types.default <= column_types.NUMERIC else "suitable"
-    if selection.types.default == column_types.CATEGORICAL:
-        wanted = "text, categorical or boolean"
     for pattern in step.columns or ():
         if pattern in roles:
             raise DataError(f"column {pattern!r} cannot be scaled and also be in `{roles[pattern]}`")
         if not selection._replace(columns=[pattern], exclude=()).pick(types, reserved):
             if matches(pattern, types):
-                raise DataError(f"no {wanted} column matches {pattern!r} in {place}")
+                raise DataError(f"no {selection.wanted} column matches {pattern!r} in {place}")
             require(pattern, types, place)
-    if not selection.pick(types, reserved):
-        others = (
-            "vector columns" if selection.types.vectors else "columns of other types, and partition keys,"
-        )
-        raise DataError(
-            f"no {wanted} column for {step.method} in {place}", f"{others} are taken only when they are named"
-        )
+    if step.columns is not None and not selection.pick(types, reserved):
+        raise selection.none_found(step.method, place)
 
 
 def refuse_shared_outputs(

@@ -248,3 +248,11 @@ def test_whole_numbers_of_any_type_are_one_category():
 def test_two_steps_that_take_the_rest_of_one_type_point_to_chain():
     with pytest.raises(ConfigError, match="Chain"):
         scalers.fit(pl.DataFrame({"x": ["a"]}), [Ordinal(), OneHot()])
+
+
+def test_a_step_that_finds_no_column_is_reported_unless_no_step_finds_any():
+    frame = pl.DataFrame({"x": [1, 3]})
+    fitted = scalers.fit(frame, [Ordinal(), Standard()])
+    assert (fitted.output_columns, fitted.result.reports) == (["x"], {"no_columns": {"ordinal": 1}})
+    with pytest.raises(DataError, match="no text, categorical or boolean column for ordinal"):
+        scalers.fit(frame, Ordinal())

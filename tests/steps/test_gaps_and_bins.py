@@ -102,3 +102,16 @@ def test_equal_edges_merge_and_are_reported():
         fitted = scalers.fit(frame, Bins(n_bins=4))
     new = pl.DataFrame({"x": [0.0, 0.5, float("inf"), float("nan")], "constant": [4.0, 5, 6, None]})
     assert fitted.transform(new).rows() == [(0, 0), (1, 0), (1, 0), (None, None)]
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(255, pl.UInt8), (-1, pl.Float64), (0.5, pl.Float64)])
+def test_a_constant_that_an_integer_column_cannot_hold_gives_floats(value, dtype):
+    frame = pl.DataFrame({"x": pl.Series([1, None], dtype=pl.UInt8)})
+    filled = scalers.fit(frame, Impute(strategy="constant", value=value)).transform(frame)["x"]
+    assert (filled.to_list(), filled.dtype) == ([1, value], dtype)
+
+
+def test_a_fill_that_new_data_cannot_hold_names_the_column_and_file():
+    fitted = scalers.fit(pl.DataFrame({"x": [1.5]}), Impute(strategy="most_frequent"))
+    with pytest.raises(DataError, match=r"a\.parquet: the value 1\.5 cannot fill column 'x'"):
+        scalers.transform(write("in/a.parquet", {"x": [2, None]}).parent, "out", fitted)

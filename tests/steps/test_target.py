@@ -106,7 +106,12 @@ def test_data_that_cannot_be_fitted_is_refused(change, message):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "either `fold_by` or `as_of`"), ({"fold_by": "x"}, "column that it encodes")],
+    [
+        ({}, "either `fold_by` or `as_of`"),
+        ({"fold_by": "x"}, "column that it encodes"),
+        ({"fold_by": "id", "by": ["y"]}, "would leak"),
+        ({"as_of": "y"}, "would leak"),
+    ],
 )
 def test_options_that_would_leak_are_refused(options, message):
     with pytest.raises(ConfigError, match=message):

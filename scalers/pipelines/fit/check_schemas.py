@@ -52,6 +52,8 @@ class DatasetSchema:
         for step, columns in zip(request.steps, chosen, strict=True):
             for name in columns:
                 self._check_types(name, step.selection)
+        for own, columns in zip(steps, chosen, strict=True):
+            notices.add("no_columns", own.method, not columns)
         used = {*request.consulted, *(name for columns in chosen for name in columns)}
         for name, files in self.absences.items():
             if name in used:
