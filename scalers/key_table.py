@@ -1,6 +1,5 @@
 """Finding keys among known ones. A table is indexed once, so a call's time follows its own rows."""
 
-import zlib
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -216,26 +215,3 @@ def _comparable(column: pl.Series, known: pl.Series) -> pl.Series:
 
 def _widest(dtype: pl.DataType) -> pl.DataType:
     return pl.Datetime("us") if dtype == pl.Date else dtype
-
-
-def fold_of(column: pl.Series, folds: int) -> Array:
-    """Each key's fold: a whole number modulo `folds`, or else the CRC-32 of its text. -1 if missing."""
-    use_polars()
-    column = keys.canonical(column.alias(""))
-    if column.dtype == pl.Boolean or column.dtype.is_temporal():
-        column = column.to_physical().cast(pl.Int64)
-    elif column.dtype.is_numeric() and not column.dtype.is_integer():
-        whole = keys.convert(column, pl.Int64())
-        if whole.null_count() > column.null_count():
-            raise DataError("`fold_by` holds numbers that are not whole", "use an id, a date or text")
-        column = whole
-    if column.dtype.is_integer():
-        return (column % folds).cast(pl.Int64).fill_null(-1).to_numpy()
-    text = keys.convert(column, pl.String())
-    distinct = text.drop_nulls().unique()
-    each = [fold_of_text(key, folds) for key in distinct]
-    return text.replace_strict(distinct, each, default=-1, return_dtype=pl.Int64).to_numpy()
-
-
-def fold_of_text(text: str, folds: int) -> int:
-    return zlib.crc32(text.encode()) % folds

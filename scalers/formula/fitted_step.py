@@ -97,6 +97,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     as_of: str | None = None
     fold_by: str | None = None
     folds: int = 0
+    fold_by_is_text: bool = False
 
     @property
     def keys(self) -> tuple[str, ...]:

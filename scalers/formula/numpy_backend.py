@@ -15,7 +15,7 @@ from scalers import floats, keys, ragged
 from scalers.errors import DataError
 from scalers.forks import use_polars
 from scalers.formula.tree import Expr, walk
-from scalers.key_table import KeyTable, fold_of
+from scalers.key_table import KeyTable
 from scalers.ragged import Array, Lists
 
 _WORTH_BISECTING = 1 << 12
@@ -155,7 +155,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "per_row": lambda x: np.asarray(x)[..., None],
     "lookup": _lookup,
     "rank": lambda table, key: table.rank(*as_series(key)),
-    "fold": lambda folds, key: fold_of(as_series(key)[0], folds),
+    "fold": lambda folds, key: folds.of(*as_series(key)),
     "gather": _gather,
     "gather_key": _gather_key,
     "coalesce": _coalesce,

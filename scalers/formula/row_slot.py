@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalers.folds import Folds
 from scalers.formula.bind import Binder, Check
 from scalers.formula.fitted_step import FittedStep
 from scalers.formula.plan import NEW_ROWS_HINT
@@ -116,7 +117,8 @@ class RowSlot:
 
     @cached_property
     def _own_fold(self) -> Expr | None:
-        return None if self.fold_column is None else Expr("fold", self.fold_column, data=self.settings.folds)
+        folds = Folds(self.settings.folds, self.settings.fold_by_is_text)
+        return None if self.fold_column is None else Expr("fold", self.fold_column, data=folds)
 
     @cached_property
     def _fold_checks(self) -> list[Check]:

@@ -13,7 +13,7 @@ input and its parameters. Compiling replaces the last by these, which are all th
 | number     | key           |             | the key as a number; a boolean is 0 or 1                  |
 | lookup     | keys, numbers | a KeyTable  | the position of the arguments in the table, or -1         |
 | rank       | key           | a KeyTable  | how many sorted periods lie before the key; 0 if missing  |
-| fold       | key           | folds       | the key's fold, or -1 if it is missing                    |
+| fold       | key           | Folds       | the key's fold, or -1 if it is missing                    |
 | gather     | position      | an array    | the array's number at that position, which is in range    |
 | gather_key | position      | a Series    | the key at that position; missing if that is negative     |
 | coalesce   | key, key      | its name    | the first, or the second where the first is missing       |

@@ -10,10 +10,11 @@ import polars as pl
 
 from scalers import keys
 from scalers.errors import ConfigError, DataError
+from scalers.folds import Folds
 from scalers.formula.evaluate import apply_check
 from scalers.formula.numpy_backend import FUNCTIONS, Program
 from scalers.formula.plan import Output, Plan, column_order
-from scalers.key_table import KeyTable, fold_of
+from scalers.key_table import KeyTable
 from scalers.notices import Notices
 
 _NUMBERS = (int, float, Decimal, np.integer, np.floating, np.bool_)
@@ -55,9 +56,9 @@ def _rank(table: KeyTable, period: Any) -> np.intp:
     return np.intp(table.rank(keys.from_values([period]))[0])
 
 
-def _fold(folds: int, key: Any) -> np.intp:
+def _fold(folds: Folds, key: Any) -> np.intp:
     """A row without a fold is new to the fit."""
-    return np.intp(folds if keys.is_missing(key) else fold_of(keys.from_values([key]), folds)[0])
+    return np.intp(folds.number if keys.is_missing(key) else folds.of(keys.from_values([key]))[0])
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

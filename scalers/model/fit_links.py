@@ -104,7 +104,9 @@ class LinkFitter:
         is_whole = np.arange(len(cells)) % per_feature == 0
         has_values, fitted, labels = np.ones(len(cells), bool), [], None
         for link, formula, later_needs in zip(self.links, self.formulas, self.needs[1:], strict=True):
-            counts = link.count_values(cells) if link.needs_values else np.full(len(cells), np.inf)
+            # Codes are kept even where the column has no value left.
+            needs_values = link.needs_values and not self.earlier(link, piece.features[0].column)
+            counts = link.count_values(cells) if needs_values else np.full(len(cells), np.inf)
             self._refuse_unusable(link, cells, counts[is_whole], piece)
             if not formula.ungrouped:
                 has_values &= counts > 0 if self.step.as_of is None else counts >= self.step.min_rows

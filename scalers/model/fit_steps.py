@@ -11,7 +11,7 @@ import numpy as np
 from scalers import column_types
 from scalers.column_types import POLARS_NUMBERS
 from scalers.errors import DataError
-from scalers.formula.fitted_step import OWN_TYPE, FittedColumn, FittedStep, features_of
+from scalers.formula.fitted_step import OWN_TYPE, FittedColumn, FittedStep, Settings, features_of
 from scalers.key_table import KeyTable
 from scalers.model.fit_links import LinkFitter
 from scalers.model.slots import Slots, count_view, widths_of
@@ -73,6 +73,7 @@ class StepFitter:
                 has_values = step.target_column is not None or bool(self.statistics.present_in(name))
             else:
                 has_values = all(counts.get(feature) for feature in column.features)
+            has_values = has_values or self._earlier(step, step.links[0], name) is not None
             if has_values or not (needs_values or any(map(column_types.is_vector, kinds))):
                 columns.append(column)
             elif name in named:
@@ -87,33 +88,46 @@ class StepFitter:
     def _fit_step(self, number: int, step: Step, columns: list[FittedColumn]) -> list[_Fitted]:
         slots = Slots(step, self.statistics, self.types)
         fitter = LinkFitter(slots, self.weight, partial(self._earlier, step), self.notices)
-        keys = KeyTable(slots.keys.get_columns())
+        keys, settings = KeyTable(slots.keys.get_columns()), self._settings(step)
         if step.by and step.as_of is None and not fitter.formulas[-1].is_rowwise:
             self.notices.add("small_groups", ", ".join(step.by), (slots.rows < SMALL_GROUP).sum())
+        for link in step.links if self.earlier else ():
+            for column in columns if link.gives_codes else ():
+                self.notices.add("codes_not_kept", column.name, not self._earlier(step, link, column.name))
 
         def fit_together(together: list[FittedColumn]) -> _Fitted:
             links, has_values, labels = fitter.fit([each for column in together for each in column.features])
             if labels is not None:  # the indicators of the earlier fit come first
                 [column] = together
-                earlier = self._earlier(step, step.links[-1], column.name, report=False)
+                earlier = self._earlier(step, step.links[-1], column.name)
                 together = [msgspec.structs.replace(column, indicators=earlier.indicators if earlier else ())]
-            fit = FittedStep(number, step.settings, tuple(together), keys, tuple(links), has_values)
+            fit = FittedStep(number, settings, tuple(together), keys, tuple(links), has_values)
             return _Fitted(fit, labels)
 
         runs = [[column] for column in columns] if fitter.has_keys_as_parameters else [columns]
         return list(parallel_map(fit_together, runs))
 
-    def _earlier(self, step: Step, link: Step, column: str, report: bool = True) -> EarlierFit | None:
+    def _settings(self, step: Step) -> Settings:
+        if (name := step.settings.fold_by) is None:
+            return step.settings
+        kinds = set(self.types[name]) - {column_types.NULL}
+        if kinds & column_types.TEXT and kinds - column_types.TEXT:
+            raise DataError(
+                f"the `fold_by` column {name!r} is {' and '.join(sorted(kinds))} in different files, "
+                "so one value could get two folds",
+                "store the column with one type in every file",
+            )
+        return msgspec.structs.replace(step.settings, fold_by_is_text=kinds <= column_types.TEXT)
+
+    def _earlier(self, step: Step, link: Step, column: str) -> EarlierFit | None:
         """What the same method fitted for the column before, if it gives codes."""
-        if self.earlier is None or not (link.is_encoder and link.is_ungrouped):
+        if self.earlier is None or not link.gives_codes:
             return None
         alike_first = sorted(self.earlier, key=lambda fit: fit.settings.suffix != step.settings.suffix)
         for fit in alike_first:
             for formula, parameters in fit.links:
                 if formula.method == link.method and fit.columns[0].name == column:
                     return EarlierFit(parameters, fit.columns[0].indicators)
-        if report:
-            self.notices.add("codes_not_kept", column)
         return None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from scalers import formula, keys
-from scalers.errors import ConfigError, DataError
+from scalers.errors import ConfigError, DataError, MixedTypesError
 from scalers.formula import Expr
 from scalers.formula.stored import LOST, MISSING, refused, reported
 from scalers.formula.tree import as_number
@@ -61,6 +61,7 @@ class CodeEncoder(Encoder, frozen=True, kw_only=True):
     max_categories: int | None = None
     unknown: Literal["other", "null", "error"] = "other"
 
+    gives_codes: ClassVar[bool] = True
     is_ungrouped: ClassVar[bool] = True
 
     def validate(self) -> None:
@@ -136,7 +137,13 @@ def _with_earlier(now: Categories, earlier: EarlierFit, column: str) -> Categori
     assert isinstance(decoded, Lists)
     has_category = np.flatnonzero(decoded.values >= 0)
     old = table.frame[decoded.values[has_category].astype(np.intp)]
-    values, (places, old_places) = union([keys.key_frame([now.values]), old], [column])
+    try:
+        values, (places, old_places) = union([keys.key_frame([now.values]), old], [column])
+    except MixedTypesError:
+        raise DataError(
+            f"column {column!r} is {now.values.dtype}, but its kept codes are of {old.dtypes[0]} values",
+            "give the column the type that it had, or fit it without `keep_codes`",
+        ) from None
     counts, codes = np.zeros(values.height), np.full(values.height, np.nan)
     counts[places], codes[old_places] = now.counts, has_category - 1
     new = places[now.new]

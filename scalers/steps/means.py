@@ -74,8 +74,8 @@ class TargetMean(Encoder, frozen=True, kw_only=True, tag="target"):
     Args:
         target: A numeric or boolean column.
         smooth: `auto`, or how many rows of the overall mean are blended in.
-        fold_by: The column that gives a row's fold: a whole number modulo `folds`, or for text its
-            CRC-32 modulo `folds`.
+        fold_by: The column that gives a row's fold: a whole number modulo `folds`, or for stored text its
+            CRC-32 modulo `folds`. A date counts as its days since 1970.
         folds: How many folds.
 
     >>> import polars as pl, scalers

@@ -110,6 +110,7 @@ class Step(
     dtype: Literal["float32", "float64"] | None = None
 
     is_encoder: ClassVar[bool] = False  # it maps categories to numbers
+    gives_codes: ClassVar[bool] = False  # those numbers are codes, which a refit can keep
     is_ungrouped: ClassVar[bool] = False  # all groups must share its parameters
     fills_absent: ClassVar[bool] = False  # a file that lacks its column still gets its output
 

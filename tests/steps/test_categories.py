@@ -217,6 +217,17 @@ class TestKeepCodes:
         fitted = scalers.fit(pl.DataFrame({"x": ["a", "d"]}), Ordinal(), keep_codes="old.parquet")
         assert fitted.transform(pl.DataFrame({"x": list("bd?a")}))["x"].to_list() == [0, 1, 2, 3]
 
+    @pytest.mark.parametrize("step", [Ordinal(), OneHot(), Ordinal(["x"])], ids=repr)
+    def test_a_column_that_has_no_value_left_keeps_them(self, step):
+        frame = pl.DataFrame({"x": ["b", "d", None]})
+        old = scalers.fit(frame, step)
+        assert scalers.fit(frame[2:], step, keep_codes=old).transform(frame).equals(old.transform(frame))
+
+    def test_a_column_of_another_type_is_refused(self):
+        old = scalers.fit(pl.DataFrame({"x": ["b"]}), Ordinal())
+        with pytest.raises(DataError, match="'x' is Int64, but its kept codes are of String"):
+            scalers.fit(pl.DataFrame({"x": [1]}), Ordinal(["x"]), keep_codes=old)
+
     def test_a_chain_keeps_them_too_and_a_column_without_old_codes_is_reported(self):
         chain = Chain(["x"], steps=[Impute(strategy="constant", value="none"), Ordinal()])
         old = scalers.fit(pl.DataFrame({"x": ["z", None]}), chain)

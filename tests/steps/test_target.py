@@ -1,6 +1,8 @@
 """Target encoding, beside scikit-learn's TargetEncoder."""
 
 import zlib
+from datetime import UTC, date, datetime
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -116,3 +118,47 @@ def test_data_that_cannot_be_fitted_is_refused(change, message):
 def test_options_that_would_leak_are_refused(options, message):
     with pytest.raises(ConfigError, match=message):
         TargetMean(["x"], target="y", **options)
+
+
+DAYS = [date(2026, 1, 1 + at) for at in range(10)]
+HOURS = [datetime(2026, 1, 1, 1 + at, tzinfo=UTC) for at in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("values", "stored", "given"),
+    [
+        (range(10), False, [pl.Int8, pl.Float64, pl.String]),
+        (range(10), True, [pl.UInt64, pl.Float32, pl.String]),
+        ([str(at) for at in range(30)], True, [pl.Int64, pl.Float64, pl.Categorical]),
+        ([f"shop {at}" for at in range(30)], False, [pl.String]),
+        (DAYS, False, [pl.Date, pl.Datetime("ns"), pl.String]),
+        (DAYS, True, [pl.Datetime("ms"), pl.String]),
+        (HOURS, True, [pl.Datetime("ns", "Asia/Tokyo"), pl.String]),
+    ],
+)
+def test_a_row_has_one_fold_however_its_key_comes(values, stored, given):
+    random = np.random.default_rng(0)
+    frame = pl.DataFrame({"id": list(values) * 4}).sort("id")
+    frame = frame.with_columns(x=pl.lit("a"), y=random.random(frame.height))
+    if stored:
+        write("in/data.parquet", frame)
+    else:
+        frame.write_parquet("in", partition_by="id")
+        for path in Path("in").glob("*/*.parquet"):
+            pl.read_parquet(path).drop("id").write_parquet(path)
+    fitted = scalers.fit("in", TargetMean(["x"], target="y", fold_by="id", folds=3, smooth=0))
+
+    for dtype in given:
+        rows = frame.with_columns(pl.col("id").cast(dtype))
+        encoded = fitted.transform(rows)
+        assert encoded["x"].n_unique() == 3
+        for (mean,), fold in encoded.group_by("x"):  # each is the mean of exactly the other rows
+            assert mean == pytest.approx((frame["y"].sum() - fold["y"].sum()) / (frame.height - fold.height))
+        assert fitted.transform_one(rows.row(-1, named=True))["x"] == encoded["x"][-1]
+
+
+def test_a_fold_key_that_is_text_in_some_files_alone_is_refused():
+    write("in/a.parquet", draw(0))
+    write("in/b.parquet", draw(1).with_columns(pl.col("id").cast(pl.String)))
+    with pytest.raises(DataError, match="'id' is int64 and string in different files"):
+        scalers.fit("in", STEP)

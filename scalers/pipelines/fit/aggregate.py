@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 import polars as pl
 
-from scalers import floats, keys
+from scalers import column_types, floats, keys
 from scalers.errors import DataError, MixedTypesError
+from scalers.folds import Folds
 from scalers.forks import use_polars
-from scalers.key_table import fold_of
 from scalers.pipelines.fit.request import ALL_COLUMNS, ColumnSlice, Layout, LayoutRequest, StatisticsRequest
 from scalers.ragged import Array
 from scalers.stats.batch import Batch
@@ -164,7 +164,7 @@ def aggregate(
         widths=widths,
         ranks_only=request.ranks_only,
     )
-    counter = _Counter(wanted, control, selection, count)
+    counter = _Counter(wanted, rows.layout, control, selection, count)
     sampler = PartitionSampler(
         partitions.among(selection.kept),
         batch,
@@ -206,7 +206,12 @@ class _Counter:
     """Counts the columns of one batch. `control` has the keys and targets of the rows that count."""
 
     def __init__(
-        self, wanted: LayoutRequest, control: Mapping[str, pl.Series], selection: _Selection, rows: int
+        self,
+        wanted: LayoutRequest,
+        layout: Layout,
+        control: Mapping[str, pl.Series],
+        selection: _Selection,
+        rows: int,
     ) -> None:
         self.views, self.control, self.selection, self.rows = wanted.counts, control, selection, rows
         self.counts: dict[CountView, Counts] = {}
@@ -217,7 +222,8 @@ class _Counter:
                 self._targets[view.target] = target = floats.numbers(control[view.target]).astype(np.float64)
                 check_target(target, view.target)
                 if view.fold_by is not None:
-                    self._folds[view] = _folds(control[view.fold_by], view, target)
+                    kind = layout.all_types().get(view.fold_by, column_types.NULL)
+                    self._folds[view] = _folds(control[view.fold_by], view, target, kind)
 
     def add_columns(self, names: Sequence[str], block: pl.DataFrame) -> None:
         work = [
@@ -260,8 +266,8 @@ class _Counter:
         return Counts.of(columns, self.selection.weights, self._targets[view.target])
 
 
-def _folds(column: pl.Series, view: CountView, target: Array) -> pl.Series:
-    folds = fold_of(column, view.folds)
+def _folds(column: pl.Series, view: CountView, target: Array, kind: str) -> pl.Series:
+    folds = Folds(view.folds, is_text=kind in column_types.TEXT).of(column)
     if ((folds < 0) & ~np.isnan(target)).any():
         raise DataError(
             f"column {view.fold_by!r} has a missing value, so that row's fold is unknown",
