@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from scalers.pipelines.check.run import check
     from scalers.pipelines.fit.run import fit
     from scalers.pipelines.transform.run import transform
-    from scalers.reports.drift import CheckResult
+    from scalers.reports.check_result import CheckResult
     from scalers.reports.result import FitResult, TransformResult
     from scalers.steps import (
         Bins,
@@ -102,7 +102,7 @@ _HOMES = {
     "export.onnx.model": ["to_onnx"],
     "export.sql": ["to_sql"],
     "model.assemble": ["merge"],
-    "reports.drift": ["CheckResult"],
+    "reports.check_result": ["CheckResult"],
     "model.imported": ["from_parameters", "from_sklearn"],
     "reports.result": ["FitResult", "TransformResult"],
     "model.scaler": ["FittedScaler", "load"],

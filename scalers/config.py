@@ -49,6 +49,17 @@ class Check(_Section, frozen=True):
     max_std_ratio: float | None = None
     max_missing_change: float | None = None
     max_distance: float | None = None
+    max_unseen: float | None = None
+    max_category_change: float | None = None
+    columns: list[str] | dict[str, Any] | None = None
+    exclude: list[str] | None = None
+
+    def given(self) -> dict[str, Any]:
+        """As a list, `columns` picks columns. As tables such as [check.columns.temp], it has their limits."""
+        given = super().given()
+        if isinstance(self.columns, dict):
+            given["column_limits"] = given.pop("columns")
+        return given
 
 
 class Cluster(_Section, frozen=True):

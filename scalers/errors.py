@@ -69,6 +69,13 @@ def abridge(items: Iterable[str], most: int = 12) -> str:
     return (", ".join(listed[:most]) or "(none)") + rest
 
 
+def printable(text: str) -> str:
+    """Text with its control characters spelt out, so that a name cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def first_line(error: BaseException) -> str:
     """The gist of another library's error."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -75,13 +75,7 @@ def show(artifact: str, as_json: bool, html: str | None, config: str | None) -> 
         return 0
     fitted = scalers.load(artifact, settings.storage)
     if html:
-        from scalers.reports.html import fit_page
-
-        summary = f"Artifact {fitted.artifact_id}, fitted on {fitted.training.rows:,} rows."
-        page = fit_page(
-            fitted.fits, fitted.read_statistics(whole_only=True), summary, fitted.training.reports
-        )
-        write_report(html, page.encode(), settings.storage)
+        fitted.to_html(html, settings.storage)
     if as_json:
         _print_json(_described(fitted, with_parameters=True))
     else:

@@ -147,6 +147,10 @@ def merge(**flags: Any) -> None:
 @click.option(
     "--where", multiple=True, metavar="SQL", help="The rows to check. ANDed with the config file's."
 )
+@click.option(
+    "--columns", multiple=True, metavar="A,B*", help="Names or patterns.  [default: those of the fit]"
+)
+@click.option("--exclude", multiple=True, metavar="A,B*", help="Names or patterns to leave out.")
 @_html
 @_job_options
 def check(**flags: Any) -> None:

@@ -9,23 +9,23 @@ from typing import Any
 
 import polars as pl
 
-from scalers.cli.output import printable, say
-from scalers.errors import abridge
+from scalers.cli.output import say
+from scalers.errors import abridge, printable
 from scalers.execution.progress import Progress, report
 from scalers.formula.fitted_step import features_of
 from scalers.model.scaler import FittedScaler
 from scalers.notices import lines
 from scalers.pipelines.transform.describe import OutputDescription
 from scalers.reports import overview
-from scalers.reports.drift import CheckResult
+from scalers.reports.check_result import CheckResult
 from scalers.reports.result import FitResult, JobResult, TransformResult
+from scalers.reports.text import count, plain_table
 from scalers.stats.summary import Summary
 
 _SECONDS_BETWEEN_LINES = 10
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS = 16
 _MOST_ROWS = 200
-_MOST_PASSING_ROWS = 30
 
 
 @contextmanager
@@ -92,25 +92,8 @@ def show_merge(fitted: FittedScaler, parts: int, output: str, quiet: bool) -> No
 
 def show_check(result: CheckResult, quiet: bool) -> None:
     if not quiet:
-        shown = result.table.head(min(_MOST_ROWS, max(len(result.drifted), _MOST_PASSING_ROWS)))
-        verdict = pl.when("drifted").then("reason").otherwise(pl.lit("ok")).alias("verdict")
-        table(
-            shown.select(
-                "column",
-                verdict,
-                pl.col("shift", "std_ratio", "missing_change", "distance").round(2),
-                "training_mean",
-                "mean",
-            ),
-            result.table.height,
-        )
-    verdict_line = (
-        f"drift in {len(result.drifted):,} of {count(result.table.height, 'column')}: "
-        f"{abridge(result.drifted)}"
-        if result.drifted
-        else "no drift"
-    )
-    write([f"checked {_scope(result, 'skipped')}", verdict_line], quiet)
+        table(result.overview())
+    write([f"checked {_scope(result, 'skipped')}", *result.conclusion()], quiet)
 
 
 def show_artifact(fitted: FittedScaler) -> None:
@@ -132,7 +115,7 @@ def show_artifact(fitted: FittedScaler) -> None:
     )
     write([f"step {number}: {step!r}"[:300] for number, step in enumerate(fitted.steps, 1)])
     described = overview.describe(fitted.fits, statistics)
-    shown = described.head(_MOST_ROWS).drop("count", "pivot", strict=False)
+    shown = overview.for_reading(described.head(_MOST_ROWS))
     if raw and raw.summaries:
         features = [feature for fit in fitted.fits for feature in features_of([fit])][:_MOST_ROWS]
         shown = shown.with_columns(
@@ -175,22 +158,7 @@ def sparkline(summary: Summary | None) -> str:
 
 
 def table(frame: pl.DataFrame, total_rows: int = 0) -> None:
-    """Print a frame at its full width, since a cut-off number would mislead."""
-    import rich.box
-    import rich.console
-    import rich.table
-    import rich.text
-
-    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    columns = [column for column in frame if column.null_count() < len(column)]
-    for column in columns:
-        drawn.add_column(column.name, justify="right" if column.dtype.is_numeric() else "left", no_wrap=True)
-    for row in zip(*columns, strict=True):
-        drawn.add_row(*(rich.text.Text(_cell(value)) for value in row))
-    console = rich.console.Console(width=10_000)
-    with console.capture() as captured:
-        console.print(drawn)
-    _print("\n" + "\n".join(line.rstrip() for line in captured.get().splitlines()) + "\n")
+    _print(f"\n{plain_table(frame)}\n")
     if total_rows > frame.height:
         write([f"and {total_rows - frame.height:,} more; --json and --html have them all"])
 
@@ -199,10 +167,6 @@ def write(text: Sequence[str], quiet: bool = False) -> None:
     """To stdout; to stderr if `quiet`, which leaves stdout to the JSON."""
     for line in text:
         say(line) if quiet else _print(printable(line))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _print(text: str) -> None:
@@ -220,14 +184,4 @@ def _size(size: float) -> str:
     units: Mapping[str, float] = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3}
     return next(
         (f"{size / factor:.1f} {unit}" for unit, factor in units.items() if size >= factor), f"{size} bytes"
-    )
-
-
-def _cell(value: object) -> str:
-    return (
-        ""
-        if value is None
-        else overview.number(value)
-        if isinstance(value, float | int)
-        else printable(str(value))
     )

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from html import escape
 from typing import Any, BinaryIO, TypeVar, cast
 
 import polars as pl
 
+from scalers import notices
 from scalers.dataset.disk import open_store
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, abridge
@@ -21,7 +21,7 @@ from scalers.model.artifact_file import ArtifactFile
 from scalers.model.parameter_table import ParameterTable
 from scalers.model.record import Model, Training
 from scalers.model.select import select
-from scalers.reports import overview
+from scalers.reports import overview, text
 from scalers.reports.result import FitResult
 from scalers.stats.statistics import Statistics
 from scalers.steps import Step
@@ -30,6 +30,7 @@ from scalers.steps.registry import StoredStep, restore_step
 Data = TypeVar("Data")
 
 _MOST_TRANSFORMERS = 16
+_MOST_ROWS_SHOWN = 60
 
 
 class FittedScaler:
@@ -188,6 +189,23 @@ class FittedScaler:
             store = open_store(cast(PathLike, path), storage_options)
             artifact.save(store, self.model, self.read_statistics(), overwrite)
 
+    def to_html(self, path: PathLike | None = None, storage_options: StorageOptions = None) -> str | None:
+        """Write a page that needs no network, with each column's distribution or commonest categories.
+
+        Args:
+            path: A path or URL. Without it, the page is returned as text.
+            storage_options: fsspec's options, or a table of them for each protocol.
+
+        >>> import polars as pl, scalers
+        >>> scalers.fit(pl.DataFrame({"price": [10, 14]})).to_html()[:15]
+        '<!doctype html>'
+        """
+        from scalers.reports import html
+
+        cards = html.fit_cards(self.fits, self.read_statistics(whole_only=True))
+        page = html.page("Fitted scaler", [self._summary, *notices.lines(self.training.reports)], cards)
+        return html.deliver(page, path, storage_options)
+
     def to_sklearn(self) -> Any:
         """The fitted scikit-learn scaler that gives the same numbers, for one plain linear step.
 
@@ -245,8 +263,15 @@ class FittedScaler:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        table = overview.describe(self.fits, self.read_statistics(whole_only=True))
-        return f"<pre>{escape(repr(self))}</pre>{table._repr_html_()}"
+        described = overview.describe(self.fits, self.read_statistics(whole_only=True))
+        left_out = described.height - _MOST_ROWS_SHOWN
+        notes = [f"and {left_out:,} more; to_html has them all"] if left_out > 0 else []
+        shown = overview.for_reading(described.head(_MOST_ROWS_SHOWN))
+        return text.html_table(shown, [*notes, self._summary, *notices.lines(self.training.reports)])
+
+    @property
+    def _summary(self) -> str:
+        return f"Artifact {self.artifact_id}, fitted on {text.count(self.training.rows, 'row')}."
 
     @property
     def _array_layouts(self) -> list[list[str]]:

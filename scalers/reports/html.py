@@ -1,4 +1,4 @@
-"""One self-contained page with a plot for each column. Plotly draws each as it scrolls into view."""
+"""One self-contained page with a card for each column. Plotly draws each plot as it scrolls into view."""
 
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -7,107 +7,113 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from plotly.offline import get_plotlyjs
 
-from scalers import notices
 from scalers.column_types import Feature
+from scalers.dataset.report_files import refuse_replacing_data, write_report
+from scalers.dataset.store import PathLike, StorageOptions
+from scalers.errors import printable
 from scalers.formula.fitted_step import FittedStep, features_of
-from scalers.reports import overview
-from scalers.reports.drift import CheckResult
+from scalers.reports import overview, text
+from scalers.reports.drift import wording
+from scalers.reports.drift.compare import Verdict
+from scalers.reports.drift.measures import MOST_NAMED
 from scalers.stats import moments
 from scalers.stats.numbers import Numbers
 from scalers.stats.statistics import Statistics
 
+Card = dict[str, Any]
+
 _BINS = 40
+_MOST_BARS = 8
 _NO_DISTRIBUTIONS = (
     "Some plots show only the range and the mean ± std. Fit with --distributions for histograms."
 )
 
 
-def fit_page(
-    fits: Sequence[FittedStep], statistics: Statistics, summary: str, reports: notices.Reports
-) -> str:
+def fit_cards(fits: Sequence[FittedStep], statistics: Statistics) -> list[Card]:
     """The columns with the most missing values first."""
-    raw = statistics.raw if statistics else None
     features = [feature for fit in fits for feature in features_of([fit])]
     rows = zip(features, overview.describe(fits, statistics).to_dicts(), strict=True)
     cards = []
     for feature, row in sorted(rows, key=lambda pair: -(pair[1].get("missing") or 0)):
-        facts = {
-            name: value
+        facts = [
+            (name, text.cell(value))
             for name, value in row.items()
-            if name not in ("column", "method", "by", "count", "pivot")
-        }
+            if value is not None and name not in ("column", "method", "by", "count", "pivot", "commonest")
+        ]
         label = row["method"] + (f" by {row['by']}" if row.get("by") else "")
-        cards.append(_card(feature, label, "plain", facts, {"training": raw} if raw else {}))
-    return _page("Fitted scaler", summary, list(notices.lines(reports)), cards)
-
-
-def check_page(result: CheckResult) -> str:
-    """Training against new data, the worst first."""
-    features = {str(feature): feature for feature in result.training.features}
-    cards = []
-    for row in result.table.to_dicts():
-        facts = {
-            "mean": _change(row["training_mean"], row["mean"]),
-            "std": _change(row["training_std"], row["std"]),
-            "missing": f"{row['training_missing']:.1%} → {row['missing']:.1%}",
-            "shift (stds)": _rounded(row["shift"]),
-            "KS": _rounded(row["distance"]),
+        card = {
+            "name": printable(str(feature)),
+            "labels": [printable(label)],
+            "tone": "plain",
+            "facts": facts,
         }
-        sides = {"training": result.training, "new": result.new}
-        cards.append(
-            _card(
-                features[row["column"]],
-                row["reason"] or "ok",
-                "bad" if row["drifted"] else "good",
-                facts,
-                sides,
-            )
-        )
-    title = f"Drift in {len(result.drifted):,} of {len(cards):,} columns" if result.drifted else "No drift"
-    summary = f"{result.rows:,} new rows against artifact {result.artifact_id}. The worst come first."
-    return _page(title, summary, list(notices.lines(result.reports)), cards)
+        if commonest := row.get("commonest"):
+            card["bars"] = [(text.label(each["category"]), each["share"]) for each in commonest[:_MOST_BARS]]
+        elif statistics:
+            card |= _plot(feature, {"training": statistics.raw})
+        cards.append(card)
+    return cards
 
 
-def _card(
-    feature: Feature, label: str, tone: str, facts: Mapping[str, Any], sides: Mapping[str, Numbers]
-) -> dict[str, Any]:
+def check_card(verdict: Verdict, training: Numbers, new: Numbers) -> Card:
+    """Training against new data."""
+    findings = wording.worth_showing(verdict)
+    facts = [name for name in ("mean", "std", "missing") if name in verdict.facts and not verdict.problem]
+    card = {
+        "name": printable(verdict.name),
+        "labels": [printable(reason) for reason in verdict.reasons] or ["ok"],
+        "tone": "bad" if verdict.reasons else "good",
+        "facts": [(name, wording.change(verdict, name)) for name in facts],
+        "measures": [(each.flagged, *wording.line(each)) for each in findings],
+        "details": [
+            (each.measure.reason.capitalize(), printable(wording.detail(verdict, each, MOST_NAMED)))
+            for each in findings
+            if each.examples
+        ],
+    }
+    if verdict.categories:
+        return card | {
+            "bars": [(text.label(name), *shares) for name, *shares in verdict.categories[:_MOST_BARS]]
+        }
+    return card | (_plot(verdict.feature, {"training": training, "new": new}) if verdict.feature else {})
+
+
+def _plot(feature: Feature, sides: Mapping[str, Numbers]) -> Card:
     found = {name: table.moments_of([feature])[:, 0, 0] for name, table in sides.items()}
     found = {name: values for name, values in found.items() if values[moments.COUNT]}
-    card: dict[str, Any] = {"name": str(feature), "label": label, "tone": tone}
-    card["facts"] = [
-        (name, value if isinstance(value, str) else overview.number(value))
-        for name, value in facts.items()
-        if value is not None
-    ]
-    if found and all(feature in sides[name].summaries for name in found):
-        summaries = {name: sides[name].summaries[feature] for name in found}
-        edges = overview.histogram_edges(list(summaries.values()), _BINS)
-        card["bins"] = {"start": float(edges[0]), "width": float(edges[1] - edges[0])}
-        card["shares"] = {
-            name: np.round(overview.histogram(summary, edges), 4).tolist()
-            for name, summary in summaries.items()
-        }
-    elif found:
-        card["ranges"] = {
-            name: values[[moments.MIN, moments.MAX, moments.MEAN, moments.STD]].tolist()
-            for name, values in found.items()
-        }
-    return card
+    if not found:
+        return {}
+    if not all(feature in sides[name].summaries for name in found):
+        fields = [moments.MIN, moments.MAX, moments.MEAN, moments.STD]
+        return {"ranges": {name: values[fields].tolist() for name, values in found.items()}}
+    summaries = {name: sides[name].summaries[feature] for name in found}
+    edges = overview.histogram_edges(list(summaries.values()), _BINS)
+    return {
+        "bins": {"start": float(edges[0]), "width": float(edges[1] - edges[0])},
+        "shares": {
+            name: np.round(overview.histogram(each, edges), 4).tolist() for name, each in summaries.items()
+        },
+    }
 
 
-def _rounded(value: float | None) -> float | None:
-    return value and round(value, 2)
+def page(title: str, notes: Sequence[str], cards: Sequence[Card]) -> str:
+    from plotly.offline import get_plotlyjs
 
-
-def _change(before: float, after: float | None) -> str:
-    return f"{overview.number(before)} → {'none' if after is None else overview.number(after)}"
-
-
-def _page(title: str, summary: str, notes: list[str], cards: list[dict[str, Any]]) -> str:
-    notes += [_NO_DISTRIBUTIONS] * any("ranges" in card for card in cards)
-    data = msgspec.json.encode({"title": title, "summary": summary, "notes": notes, "cards": cards}).decode()
+    if any("ranges" in card for card in cards):
+        notes = [*notes, _NO_DISTRIBUTIONS]
+    data = msgspec.json.encode(
+        {"title": title, "notes": list(map(printable, notes)), "cards": cards}
+    ).decode()
     template = Template(files("scalers.reports").joinpath("page.html").read_text("utf-8"))
     # With no "<" in the data, no name can end its script element.
     return template.substitute(data=data.replace("<", "\\u003c"), plotly=get_plotlyjs())
+
+
+def deliver(page: str, path: PathLike | None, storage_options: StorageOptions) -> str | None:
+    """Write the page, or return it if there is no path."""
+    if path is None:
+        return page
+    refuse_replacing_data(path, None, storage_options)
+    write_report(path, page.encode(), storage_options)
+    return None

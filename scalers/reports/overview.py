@@ -5,18 +5,23 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
+from scalers.column_types import Feature
 from scalers.errors import ConfigError, suggest
 from scalers.forks import use_polars
 from scalers.formula.fitted_step import FittedStep, features_of
 from scalers.key_table import KeyTable
 from scalers.ragged import Array, Lists
+from scalers.reports import text
 from scalers.stats import moments
 from scalers.stats.statistics import Statistics
 from scalers.stats.summary import Summary
 
+_COMMONEST = 8
+_COMMONEST_IN_TABLE = 3
+
 
 def describe(fits: Sequence[FittedStep], statistics: Statistics) -> pl.DataFrame:
-    """A row for each step and feature."""
+    """A row for each step and feature. `commonest` has categories with their shares of the values."""
     use_polars()
     missing = statistics.missing_by_column() if statistics else {}
     frames = []
@@ -44,7 +49,53 @@ def describe(fits: Sequence[FittedStep], statistics: Statistics) -> pl.DataFrame
                 elif isinstance(values, np.ndarray) and not formula.ungrouped and name not in columns:
                     columns[name] = values[:: fit.slots]
         frames.append(pl.DataFrame(columns))
-    return pl.concat(frames, how="diagonal_relaxed")
+    described = pl.concat(frames, how="diagonal_relaxed")
+    commonest = {name: _commonest(statistics, name) for name in categorical(fits, statistics)}
+    if not commonest:
+        return described
+    kind = pl.List(pl.Struct({"category": pl.String, "share": pl.Float64}))
+    return described.with_columns(
+        commonest=pl.Series(list(map(commonest.get, described["column"])), dtype=kind)
+    )
+
+
+def categorical(fits: Sequence[FittedStep], statistics: Statistics) -> list[str]:
+    """The columns whose values were counted, unless they are numbers that no step takes as categories."""
+    counted = {view.column for view in statistics.counts if not view.presence_only}
+    names = [
+        column.name
+        for fit in fits
+        for column in fit.columns
+        if column.name in counted
+        and ("categories" in fit.links[0].parameters or Feature(column.name) not in statistics.raw.positions)
+    ]
+    return list(dict.fromkeys(names))
+
+
+def _commonest(statistics: Statistics, column: str) -> list[dict[str, object]]:
+    counts = statistics.counts_of(column)
+    assert counts is not None
+    counts = counts.drop_nulls("category")
+    top = counts.sort("count", descending=True, maintain_order=True).head(_COMMONEST)
+    return [
+        {"category": name, "share": count / counts["count"].sum()}
+        for name, count in zip(text.key_names(top.select("category")), top["count"], strict=True)
+    ]
+
+
+def for_reading(described: pl.DataFrame) -> pl.DataFrame:
+    """What `describe` gave, with the commonest categories as text and without what says little."""
+    shown = described.drop("count", "pivot", strict=False)
+    if "commonest" not in shown.columns:
+        return shown
+    listed = [
+        ", ".join(
+            f"{text.label(each['category'])} ({text.percent(each['share'])})"
+            for each in (commonest or ())[:_COMMONEST_IN_TABLE]
+        )
+        for commonest in shown["commonest"].to_list()
+    ]
+    return shown.with_columns(commonest=pl.Series(listed, dtype=pl.String))
 
 
 def categories(fits: Sequence[FittedStep], column: str, statistics: Callable[[], Statistics]) -> pl.DataFrame:
@@ -97,8 +148,3 @@ def histogram(summary: Summary, edges: Array) -> Array:
     """The share of the rows in each bin. Rows beyond the edges are in none."""
     below, upto = summary.counts(edges)
     return np.asarray(np.diff(np.append(below[:-1], upto[-1])) / summary.upto[-1])
-
-
-def number(value: float) -> str:
-    """A number as people like to read it."""
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value + 0:.4g}"

@@ -18,7 +18,7 @@ from scalers.stats.numbers import RAW, Numbers
 from scalers.stats.variation import LEVELS, WHOLE, PartitionView, Variation
 
 # The rows drawn for a cell. Their noise stays well under the default limits of a check.
-_NUMBER_DRAWS, _GROUP_DRAWS, _CATEGORY_DRAWS = 1024, 256, 4096
+_NUMBER_DRAWS, _GROUP_DRAWS, CATEGORY_DRAWS = 1024, 256, 4096
 _DRAWS_PER_WEIGHTED_ROW = 8
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -140,7 +140,7 @@ class PartitionSampler:
 
     @cached_property
     def _category_sample(self) -> _Sample:
-        return self._draw_partitions(_CATEGORY_DRAWS)
+        return self._draw_partitions(CATEGORY_DRAWS)
 
     def _draw_partitions(self, most: int) -> _Sample:
         ids, starts, stops = self._runs

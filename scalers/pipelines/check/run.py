@@ -1,31 +1,29 @@
 """The check job: one pass over new data, compared with the training statistics."""
 
 import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from scalers import column_types
-from scalers.dataset.report_files import refuse_replacing_data, write_report
+from scalers.dataset.report_files import refuse_replacing_data
 from scalers.dataset.sources import Sources, is_paths, parse_where
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
 from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress, report
-from scalers.formula.fitted_step import features_of
 from scalers.frames.frame import PLACE
 from scalers.model.scaler import FittedScaler, resolve
 from scalers.notices import Notices
 from scalers.pipelines.arguments import REQUIRED, takes_config
+from scalers.pipelines.check.request import problems_of, request_for
 from scalers.pipelines.fit.check_schemas import DatasetSchema
 from scalers.pipelines.fit.read import read
-from scalers.pipelines.fit.request import StatisticsRequest, StepRequest
-from scalers.reports import drift
-from scalers.reports.drift import CheckResult, Side, Thresholds
+from scalers.reports.check_result import CheckResult
+from scalers.reports.drift.compare import compare
+from scalers.reports.drift.limits import Limits, named
+from scalers.reports.drift.measures import FEWEST_PARTITIONS
+from scalers.reports.drift.scope import Scope, checkable
+from scalers.reports.drift.side import Side
 from scalers.stats.moments import INFINITE
-from scalers.stats.numbers import RAW
-from scalers.steps.selection import ColumnSelection
-from scalers.steps.step import NUMBERS
-
-_DEFAULTS = Thresholds()
 
 
 @takes_config
@@ -34,10 +32,15 @@ def check(
     artifact: FittedScaler | PathLike = REQUIRED,
     *,
     where: str | None = None,
-    max_shift: float = _DEFAULTS.max_shift,
-    max_std_ratio: float = _DEFAULTS.max_std_ratio,
-    max_missing_change: float = _DEFAULTS.max_missing_change,
-    max_distance: float = _DEFAULTS.max_distance,
+    columns: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] = (),
+    max_shift: float | None = None,
+    max_std_ratio: float | None = None,
+    max_missing_change: float | None = None,
+    max_distance: float | None = None,
+    max_unseen: float | None = None,
+    max_category_change: float | None = None,
+    column_limits: Mapping[str, Mapping[str, float]] | None = None,
     html: PathLike | None = None,
     config: PathLike | None = None,
     result_file: PathLike | None = None,
@@ -52,11 +55,26 @@ def check(
 ) -> CheckResult:
     """Compare unscaled new data with the training statistics. Drift is a result, not an error.
 
-    A column is flagged if its mean moved by over `max_shift` training stds, its std grew over
-    `max_std_ratio` times, its share of null and NaN moved by over `max_missing_change`, or, where
-    distributions were kept, its Kolmogorov-Smirnov distance is over `max_distance`; each only if
-    that is beyond chance for so few rows. `html` names a page to write, with each column's
-    distribution. The other arguments are those of `fit`.
+    A change is flagged only if it is beyond chance for so few rows. A limit that is not given has the
+    default below, widened to what the training partitions showed if there were 10 or more. A limit that
+    is given is never widened.
+
+    Args:
+        source: As for `fit`.
+        artifact: A fitted scaler, or the path or URL of an artifact.
+        where: An SQL condition that picks the rows to check.
+        columns: The names or patterns to check; by default, all. Their `by` and `as_of` keys come with them.
+        exclude: Names or patterns to leave out.
+        max_shift: How many training stds a column's mean, or a group's, may move; by default, 0.5.
+        max_std_ratio: How many times a std may grow or fall; by default, 10.
+        max_missing_change: How far the share of null and NaN may move; by default, 0.1.
+        max_distance: The Kolmogorov-Smirnov distance, where distributions were kept; by default, 0.1.
+        max_unseen: How far the share of rows in unseen groups or categories may grow; by default, 0.1.
+        max_category_change: How far categories' shares may move, in total variation; by default, 0.1.
+        column_limits: Limits for single columns or patterns, such as `{"temp": {"max_shift": 3}}`.
+        html: Where to write the page that `CheckResult.to_html` makes.
+
+    The other arguments are those of `fit`.
 
     >>> import polars as pl, scalers
     >>> fitted = scalers.fit(pl.DataFrame({"metres": [1.5, 1.7, 1.9] * 100}))
@@ -64,12 +82,6 @@ def check(
     ['metres']
     """
     started = time.perf_counter()
-    limits = Thresholds(
-        max_shift=max_shift,
-        max_std_ratio=max_std_ratio,
-        max_missing_change=max_missing_change,
-        max_distance=max_distance,
-    )
     options = ClusterOptions(
         client=client,
         scheduler=scheduler,
@@ -80,70 +92,73 @@ def check(
     )
     refuse_replacing_data(html, artifact, storage_options)
     fitted = resolve(artifact, storage_options)
-    if not (statistics := fitted.read_statistics(whole_only=True)):
+    known = checkable(fitted.fits)
+    for_all = {
+        "max_shift": max_shift,
+        "max_std_ratio": max_std_ratio,
+        "max_missing_change": max_missing_change,
+        "max_distance": max_distance,
+        "max_unseen": max_unseen,
+        "max_category_change": max_category_change,
+    }
+    limits = Limits(for_all, column_limits or {}, known)
+    statistics = fitted.read_statistics(whole_only=not any(fit.settings.by for fit in fitted.fits))
+    if not statistics:
         raise ConfigError(
             "this scaler was fitted elsewhere, so it has no training statistics to compare with"
         )
-    training = statistics.raw
-    features = [feature for feature in features_of(fitted.fits) if feature in training.positions]
-    summarised = {feature.column for feature in training.summaries}
-    steps = []
-    for kept in (False, True):
-        names = tuple(dict.fromkeys(each.column for each in features if (each.column in summarised) == kept))
-        steps.append(StepRequest(ColumnSelection(names, (), NUMBERS, replaces=False), ((RAW, kept),)))
-    request = StatisticsRequest(
-        tuple(steps), fitted.training.weight, parse_where(where), lenient=True, ranks_only=True
-    )
+    chosen = known if columns is None else named(columns, known)
+    scope = Scope.of(fitted.fits, statistics, chosen, named(exclude, known))
+    if not scope.columns:
+        raise ConfigError("`columns` and `exclude` leave no column to check")
 
-    notices = Notices()
+    request = request_for(scope, statistics.raw, fitted.training.weight, parse_where(where))
     sources = Sources.find(source, request.where, storage_options) if is_paths(source) else None
-    gathered = read(
-        sources or source, request, options=options, progress=progress, array_names=fitted.columns
-    )
-    survey = DatasetSchema.of(gathered, sources.name if sources else PLACE)
-    survey.require_filter(request)
-    if not gathered.statistics:
-        raise DataError(f"no row to check in {survey.place}")
-    new = gathered.statistics.raw
+    found = read(sources or source, request, options=options, progress=progress, array_names=fitted.columns)
+    schema = DatasetSchema.of(found, sources.name if sources else PLACE)
+    schema.require_filter(request)
+    if not found.statistics:
+        raise DataError(f"no row to check in {schema.place}")
+    training, new = Side(statistics, fitted.training.rows), Side(found.statistics, found.rows)
+    verdicts = compare(scope, training, new, problems_of(scope, fitted.fits, schema, found.widths), limits)
 
-    unusable = {}
-    for column in (column for fit in fitted.fits for column in fit.columns):
-        kinds = survey.types.get(column.name, {})
-        accepts = column_types.is_vector if column.width else column_types.is_number
-        if not kinds:
-            unusable[column.name] = "column is missing"
-        elif wrong := [kind for kind in kinds if kind != column_types.NULL and not accepts(kind)]:
-            unusable[column.name] = f"type changed to {wrong[0]}"
-        elif gathered.widths.get(column.name, ("", column.width))[1] != column.width:
-            unusable[column.name] = "vector length changed"
-        notices.add("absent", column.name, survey.absences.get(column.name, 0))
-    for feature, count in zip(features, new.moments_of(features)[INFINITE, :, 0].tolist(), strict=True):
-        notices.add("infinite", feature.column, count)
-    if request.weight is not None and request.weight not in survey.types:
-        notices.add("unweighted", request.weight)
-    table = drift.compare(
-        features, Side(training, fitted.training.rows), Side(new, gathered.rows), unusable, limits
-    )
+    notices = _notices(scope, new, schema, request.weight)
     if sources:
         report(notices.reports)
     else:
         notices.warn()
     result = CheckResult(
         artifact_id=fitted.artifact_id,
-        rows=gathered.rows,
+        rows=found.rows,
         files=len(sources.files) if sources else 0,
         files_skipped=0,
-        bytes_read=gathered.bytes_read,
+        bytes_read=found.bytes_read,
         seconds=round(time.perf_counter() - started, 3),
-        columns=fitted.columns,
+        columns=scope.columns,
         reports=notices.reports,
-        drifted=table.filter("drifted")["column"].to_list(),
-        table=table,
-        training=training,
-        new=new,
+        drifted=[verdict.name for verdict in verdicts if verdict.reasons],
+        new_columns=[
+            name
+            for name in schema.types
+            if name not in fitted.training.input_types and name not in schema.reserved
+        ],
+        training_partitions=training.partitions() if training.partitions() >= FEWEST_PARTITIONS else 0,
+        verdicts=verdicts,
+        training=statistics.raw,
+        new=found.statistics.raw,
     )
     if html is not None:
-        from scalers.reports.html import check_page
-
-        write_report(html, check_page(result).encode(), storage_options)
+        result.to_html(html, storage_options)
     return result
+
+
+def _notices(scope: Scope, new: Side, schema: DatasetSchema, weight: str | None) -> Notices:
+    notices = Notices()
+    for name in scope.columns:
+        notices.add("absent", name, schema.absences.get(name, 0))
+    infinite = new.statistics.raw.moments_of(scope.features)[INFINITE, :, 0]
+    for feature, count in zip(scope.features, infinite.tolist(), strict=True):
+        notices.add("infinite", feature.column, count)
+    if weight is not None and weight not in schema.types:
+        notices.add("unweighted", weight)
+    return notices

@@ -1,0 +1,1 @@
+"""Drift: how far new data lies from the training data, and whether that is unusual."""

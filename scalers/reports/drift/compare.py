@@ -1,0 +1,174 @@
+"""Comparing new data with the training data, column by column."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from scalers.column_types import Feature
+from scalers.errors import DataError
+from scalers.ragged import Array
+from scalers.reports.drift import measures, numbers
+from scalers.reports.drift.categories import KnownKeys, Tally
+from scalers.reports.drift.limits import Limits
+from scalers.reports.drift.measures import Example, Finding, Judge, Reading
+from scalers.reports.drift.numbers import Profile
+from scalers.reports.drift.scope import Scope
+from scalers.reports.drift.side import Side
+from scalers.reports.text import key_names
+from scalers.stats.partition_sample import CATEGORY_DRAWS
+from scalers.stats.variation import WHOLE, PartitionView
+
+
+@dataclass
+class Verdict:
+    """On a feature, a column or a group's key. `problem` is one that no measure stands for.
+
+    `facts` has its means, stds and missing shares, and `categories` the commonest with their shares.
+    """
+
+    name: str
+    feature: Feature | None = None
+    problem: str = ""
+    findings: list[Finding] = field(default_factory=list)
+    facts: dict[str, float] = field(default_factory=dict)
+    categories: Sequence[Example] = ()
+
+    @property
+    def reasons(self) -> list[str]:
+        flagged = (finding.measure.reason for finding in self.findings if finding.flagged)
+        return list(dict.fromkeys(filter(None, [*flagged, self.problem])))
+
+    @property
+    def severity(self) -> float:
+        return math.inf if self.problem else max((each.severity for each in self.findings), default=0)
+
+
+@np.errstate(all="ignore")
+def compare(
+    scope: Scope, training: Side, new: Side, problems: Mapping[str, str], limits: Limits
+) -> list[Verdict]:
+    """The worst first. `problems` says why some columns could not be measured."""
+    comparison = _Comparison(training, new, limits, {})
+    for feature in scope.features:
+        comparison.verdict(feature).feature = feature
+    unusable = [each for each in scope.features if each.column in problems]
+    for feature in [*unusable, *map(Feature, sorted(problems.keys() - {each.column for each in unusable}))]:
+        comparison.verdict(feature).problem = problems[feature.column]
+
+    comparison.add_numbers(scope.features)
+    for name in [*scope.categorical, *scope.presence_only]:
+        if name not in problems:
+            comparison.add_keys(PartitionView(counted=name), only_missing=name in scope.presence_only)
+    for by, features in scope.groupings.items():
+        if problems.keys().isdisjoint(by):
+            if by[1:] or by[0] not in scope.categorical:
+                comparison.add_keys(PartitionView(by))
+            if not comparison.verdict(Feature(", ".join(by))).problem:
+                comparison.add_group_means(by, [each for each in features if each.column not in problems])
+    return sorted(comparison.verdicts.values(), key=lambda verdict: -verdict.severity)
+
+
+class _Comparison(NamedTuple):
+    training: Side
+    new: Side
+    limits: Limits
+    verdicts: dict[Feature, Verdict]
+
+    def verdict(self, feature: Feature) -> Verdict:
+        return self.verdicts.setdefault(feature, Verdict(str(feature)))
+
+    def judge(self, columns: Sequence[str], view: PartitionView) -> Judge:
+        return Judge(self.limits.given_for(columns), self.training.partitions(view))
+
+    def add_numbers(self, features: Sequence[Feature]) -> None:
+        old, now = (side.profile(side.statistics.raw, features) for side in (self.training, self.new))
+        readings = numbers.of_moments(old, now)
+        record = self.training.statistics.variation.get(WHOLE)
+        partitions = record and self.training.profile(record.cells, features)
+        usual = numbers.of_moments(old, partitions) if partitions else {}
+        count = self.training.partitions(WHOLE)
+        for at, feature in enumerate(features):
+            verdict, judge = self.verdict(feature), Judge(self.limits.given_for([feature.column]), count)
+            for prefix, profile in (("training_", old), ("", now)):
+                for name in ("mean", "std", "missing"):
+                    verdict.facts[prefix + name] = float(getattr(profile, name)[at, 0])
+            if verdict.problem:
+                continue
+            if not now.values[at, 0] and now.missing[at, 0] < 1:
+                verdict.problem = "no finite values"
+            for measure, reading in readings.items():
+                verdict.findings += judge(measure, reading.at(at), usual[measure].at(at) if usual else None)
+            before, after = (side.statistics.raw.summaries.get(feature) for side in (self.training, self.new))
+            if before and after and old.values[at, 0] and now.values[at, 0]:
+                chance = partial(numbers.distance_chance, old.values[at])
+                distance = np.array([numbers.kolmogorov_smirnov(before, after)])
+                seen = None
+                if record and partitions:
+                    distances = numbers.distances_of_quantiles(before, record.quantiles_of([feature])[0])
+                    seen = Reading(distances, chance(partitions.values[at]))
+                verdict.findings += judge(measures.DISTANCE, Reading(distance, chance(now.values[at])), seen)
+
+    def add_keys(self, view: PartitionView, only_missing: bool = False) -> None:
+        """Compare a column's categories, or the keys of groups."""
+        columns = view.by if view.counted is None else (view.counted,)
+        verdict, judge = self.verdict(Feature(", ".join(columns))), self.judge(columns, view)
+        known, now = KnownKeys(self.training.tally(view)), self.new.tally(view)
+        partitions = self.training.tally_of_partitions(view)
+        if not verdict.facts:
+            verdict.facts = {"training_missing": known.tally.missing.item(), "missing": now.missing.item()}
+            usual = partitions and known.missing_change(partitions)
+            verdict.findings += judge(measures.MISSING, known.missing_change(now), usual)
+        if only_missing:
+            return
+        try:
+            found = known.find(now.keys)
+        except DataError as error:
+            verdict.problem = f"type changed: {error.message}"
+            return
+        shares = known.side_by_side(now, found)
+        verdict.categories = shares.commonest()
+        # Each group is scaled on its own, so the groups' shares are free to move.
+        wanted = [(measures.UNSEEN_GROUPS, known.unseen, shares.commonest_unseen)]
+        if view.counted is not None:
+            wanted = [
+                (measures.UNSEEN, known.unseen, shares.commonest_unseen),
+                (measures.CATEGORY_CHANGE, known.total_variation, shares.most_moved),
+            ]
+        for measure, read, examples in wanted:
+            usual = None
+            if partitions:
+                draws = math.inf if view.by else CATEGORY_DRAWS
+                usual = read(partitions, known.find_in_other_partitions(partitions, draws))
+            for finding in judge(measure, read(now, found), usual):
+                verdict.findings.append(finding._replace(examples=examples()) if finding.flagged else finding)
+
+    def add_group_means(self, by: tuple[str, ...], features: Sequence[Feature]) -> None:
+        before, after = self.training.groups(by), self.new.groups(by)
+        known = KnownKeys(Tally.of_one_set(before.keys, before.rows))
+        old = self.training.profile(before, features)
+        whole_std = self.training.profile(self.training.statistics.raw, features).std
+
+        def matched(keys: pl.DataFrame, profile: Profile) -> tuple[Array, Profile, Profile]:
+            found = known.find(keys)
+            seen = np.flatnonzero(found >= 0)
+            return seen, old.take(found[seen]), profile.take(seen)
+
+        seen, was, now = matched(after.keys, self.new.profile(after, features))
+        shifts, usual = numbers.group_shift(was, now, whole_std, len(seen)), None
+        if record := self.training.statistics.variation.get(PartitionView(by)):
+            _, *sides = matched(pl.DataFrame(record.labels), self.training.profile(record.cells, features))
+            usual = numbers.group_shift(sides[0], sides[1], whole_std, len(seen))
+
+        def examples(at: int, groups: Array) -> list[Example]:
+            names = key_names(after.keys[seen[groups]], by)
+            return list(map(Example, names, was.mean[at, groups].tolist(), now.mean[at, groups].tolist()))
+
+        for at, feature in enumerate(features):
+            self.verdict(feature).findings += self.judge([feature.column], PartitionView(by))(
+                measures.GROUP_SHIFT, shifts.at(at), usual and usual.at(at), partial(examples, at)
+            )

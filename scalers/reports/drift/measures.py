@@ -1,0 +1,145 @@
+"""The kinds of change, and the one rule by which each is judged."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scalers.ragged import Array
+from scalers.reports.drift.limits import DEFAULTS
+
+# A change counts only if it is this many standard errors, which chance gives once in 16,000 times.
+BEYOND_CHANCE = 4.0
+FEWEST_PARTITIONS = 10
+MOST_NAMED = 10
+
+
+class Measure(NamedTuple):
+    """`field` is its column in the result's table, and `limit` the setting that bounds it.
+
+    A ratio has a `direction`: 1 if it is judged for growing, and -1 for falling.
+    """
+
+    field: str
+    reason: str
+    limit: str
+    direction: int = 0
+
+    def size(self, value: Array) -> Array:
+        return np.maximum(self.direction * np.log(value), 0) if self.direction else np.abs(value)
+
+
+SHIFT = Measure("shift", "mean moved", "max_shift")
+STD_GREW = Measure("std_ratio", "std grew", "max_std_ratio", 1)
+STD_FELL = Measure("std_ratio", "std fell", "max_std_ratio", -1)
+MISSING = Measure("missing_change", "missing share moved", "max_missing_change")
+DISTANCE = Measure("distance", "distribution changed", "max_distance")
+GROUP_SHIFT = Measure("group_shift", "group mean moved", "max_shift")
+UNSEEN = Measure("unseen", "unseen categories", "max_unseen")
+UNSEEN_GROUPS = Measure("unseen", "unseen groups", "max_unseen")
+CATEGORY_CHANGE = Measure("category_change", "category shares moved", "max_category_change")
+
+FIELDS = ("shift", "std_ratio", "missing_change", "distance", "group_shift", "unseen", "category_change")
+
+
+class Reading(NamedTuple):
+    """A measure of some sets of rows, NaN where it has no value, and the size that chance could give it."""
+
+    value: Array
+    chance: Array
+
+    def at(self, feature: int) -> "Reading":
+        return Reading(self.value[feature], self.chance[feature])
+
+
+class Example(NamedTuple):
+    """A group with its means, or a category with its shares, in the training data and the new."""
+
+    name: str
+    training: float
+    new: float
+
+
+class Finding(NamedTuple):
+    """A measure of the new data. `usual` is its range over the training partitions, if it was recorded.
+
+    `severity` is its size over that of the `limit`.
+    """
+
+    measure: Measure
+    value: float
+    usual: tuple[float, float] | None
+    limit: float
+    severity: float
+    examples: Sequence[Example] = ()
+
+    @property
+    def flagged(self) -> bool:
+        return self.severity > 1
+
+
+class Judge(NamedTuple):
+    """Holds the limits that the user gave for a column, and the number of partitions on record."""
+
+    given: Mapping[str, float]
+    partitions: int
+
+    def __call__(
+        self,
+        measure: Measure,
+        new: Reading,
+        usual: Reading | None,
+        examples: Callable[[Array], Sequence[Example]] | None = None,
+    ) -> list[Finding]:
+        """The finding for the worst set of rows, if any has a value.
+
+        `examples` is given the positions of the sets that are flagged, the worst first.
+        """
+        is_measured = ~np.isnan(new.value)
+        if not is_measured.any():
+            return []
+        floor = self.given.get(measure.limit, DEFAULTS[measure.limit])
+        floor = math.log(floor) if measure.direction else floor
+        limits, seen = np.maximum(floor, new.chance), None
+        if usual is not None and self.partitions >= FEWEST_PARTITIONS and not np.isnan(usual.value).all():
+            seen = float(np.nanmin(usual.value)), float(np.nanmax(usual.value))
+            if measure.limit not in self.given:
+                widest = _severities(measure, usual.value, np.maximum(floor, usual.chance)).max()
+                limits = limits * max(1, widest * self._margin)
+        severities = np.where(is_measured, _severities(measure, new.value, limits), -1)
+        worst = int(severities.argmax())
+        limit = np.exp(measure.direction * limits[worst]) if measure.direction else limits[worst]
+        finding = Finding(measure, float(new.value[worst]), seen, float(limit), float(severities[worst]))
+        if examples and finding.flagged:
+            flagged = np.argsort(-severities, kind="stable")[: (severities > 1).sum()]
+            finding = finding._replace(examples=examples(flagged[:MOST_NAMED]))
+        return [finding]
+
+    @property
+    def _margin(self) -> float:
+        """The widest of a few partitions says less of the next one than the widest of many does.
+
+        For a normal measure, this puts the limit near four standard deviations at any count.
+        """
+        return 1 + BEYOND_CHANCE / math.sqrt(self.partitions)
+
+
+def _severities(measure: Measure, values: Array, limits: Array) -> Array:
+    return np.asarray(np.fmax(measure.size(values) / limits, 0))
+
+
+def share_change(old: Array | float, old_rows: Array | float, new: Array, new_rows: Array) -> Reading:
+    """How a share of the rows moved. Chance comes from the G-test, which also suits shares near 0."""
+    pooled = (old * old_rows + new * new_rows) / (old_rows + new_rows)
+    g_statistic = 2 * (old_rows * _divergence(old, pooled) + new_rows * _divergence(new, pooled))
+    change = new - old
+    return Reading(change, np.where(g_statistic > 0, abs(change) * BEYOND_CHANCE / np.sqrt(g_statistic), 0))
+
+
+def _divergence(share: Array | float, expected: Array) -> Array:
+    one, other = (
+        np.where((p > 0) & (q > 0), p * np.log(p / q), 0)
+        for p, q in ((share, expected), (1 - share, 1 - expected))
+    )
+    return np.asarray(one + other)
