@@ -128,11 +128,6 @@ class ParquetFile:
         with self:
             self.store.verify(self.file)
 
-    def verify_if_reread(self) -> None:
-        """`verify`, unless the whole file is in memory and so no longer depends on the store."""
-        if self._kept_from:
-            self.verify()
-
     def _fetch(self, ranges: list[Span]) -> list[bytes]:
         found = self.store.read(self.file, ranges) if ranges else []
         for at, data in enumerate(found):

@@ -23,14 +23,6 @@ _VALUES_IN_CACHE = 1 << 17
 _VALUES_PER_THREAD = 1 << 20
 
 
-def evaluate(
-    outputs: Sequence[Output], columns: Mapping[str, pl.Series], notices: Notices
-) -> list[pl.Series]:
-    """Each output as a series. Keep an `Evaluator` to do this more than once."""
-    rows = next((len(column) for column in columns.values() if len(column) != 1), 1)
-    return Evaluator(outputs).series(columns, rows, notices)
-
-
 class Evaluator:
     """Outputs that are computed together, a block of rows at a time so that the work stays in cache."""
 

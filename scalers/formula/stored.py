@@ -85,11 +85,6 @@ def refused(value: Expr, condition: Expr, shown: Expr, message: str, hint: str |
     return Expr("check", value, as_flag(condition), shown, data=(None, message, hint))
 
 
-def parameter_names(formula: Expr) -> set[str]:
-    named = {"parameter", "size", "item", "count_upto", "find", "category", "fill"}
-    return {node.data for node in walk([formula]) if node.op in named}
-
-
 def to_nodes(formula: Expr) -> Nodes:
     """The formula as plain data. Constants are text, since JSON has no NaN or infinity."""
     try:
