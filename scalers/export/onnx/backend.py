@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 from onnx import TensorProto
 
-from scalers.export.onnx import columns, special
+from scalers.export import special
+from scalers.export.onnx import columns
 from scalers.export.onnx.columns import Form
 from scalers.export.onnx.graph import Graph, Tensor
 from scalers.formula.tree import Expr, walk

@@ -1,22 +1,23 @@
 """A fit as one SQL SELECT."""
 
 import csv
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from scalers import column_types
+from scalers.dataset.store import PathLike
 from scalers.errors import ConfigError, LimitError, suggest
 from scalers.export.plan import exported_plan, table_types
 from scalers.export.sql.dialect import Dialect
 from scalers.export.sql.engines import CLICKHOUSE, DUCKDB, MYSQL, POSTGRES, SPARK, SQLITE
 from scalers.export.sql.lower import Lowering
-from scalers.export.sql.query import FEWER_COLUMNS, Query
+from scalers.export.sql.query import SMALLER_FIT, Query
 from scalers.export.sql.warehouses import ATHENA, BIGQUERY, DATABRICKS, REDSHIFT, SNOWFLAKE, TRINO
 from scalers.export.sql.writer import Writer
 from scalers.export.ties import tolerant_comparisons
 from scalers.formula.compile import Direction
 from scalers.formula.plan import Output, Plan, column_order
 from scalers.formula.tree import walk
-from scalers.model.scaler import FittedScaler
+from scalers.model.scaler import FittedScaler, resolve
 from scalers.ragged import Lists
 
 MOST_PARAMETERS = 1_000_000
@@ -26,7 +27,7 @@ DIALECTS = {each.name: each for each in (*TESTED, BIGQUERY, SNOWFLAKE, DATABRICK
 
 
 def to_sql(
-    fitted: FittedScaler,
+    fitted: FittedScaler | PathLike,
     dialect: str,
     table: str = "data",
     *,
@@ -41,7 +42,7 @@ def to_sql(
     dialect cannot apply exactly is refused, with the cause.
 
     Args:
-        fitted: The fit.
+        fitted: A fit, or the path of an artifact.
         dialect: duckdb, postgres, spark, sqlite, mysql or clickhouse, which are tested; or bigquery,
             snowflake, databricks, redshift, trino or athena.
         table: Its name, with any schema before a dot. A name that holds a dot goes in double quotes.
@@ -56,24 +57,35 @@ def to_sql(
       ((CAST(sc_."price" AS REAL) - 12.0) / 2.0) AS "price"
     FROM "sales" AS sc_
     """
-    engine = _dialect(dialect)
+    engine, fitted = _dialect(dialect), resolve(fitted)
     plan = exported_plan(fitted, Direction(inverse=inverse, new_rows=new_rows, split_vectors=True))
-    _check_size(plan)
+    _check_parameters(plan)
     types = table_types(fitted, inverse)
     names = list(types if columns is None else columns)
     for name in plan.inputs:
         column_types.require(name, names, "`columns`")
     plan.check_types(dict.fromkeys(names, column_types.NULL))
+    selected = column_order(names, plan.outputs)
+    _check_case(names, engine)
+    _check_case(map(_name, selected), engine)
+
+    query = Query(engine, _table_parts(table), taken=[*names, *map(_name, selected)])
+    query.check_width(len(selected))
+    lowering = Lowering(engine, types, tolerant_comparisons(plan))
     try:
-        select = _select(plan, engine, table, names, types, may_use_star=columns is None)
+        values = Writer(query).write([lowering.output(output) for output in plan.outputs])
     except RecursionError:
         raise LimitError("the formulas are nested too deeply for SQL", "simplify them") from None
-    size, most = len(select.encode()), max_bytes or engine.most_bytes
-    if most and size > most:
-        raise LimitError(
-            f"the query has {size:,} bytes, and {engine.name} takes {most:,}",
-            f"{FEWER_COLUMNS}; or raise the server's limit, and say so with --max-bytes (max_bytes)",
-        )
+    results = {output.name: value for output, value in zip(plan.outputs, values, strict=True)}
+
+    # `*` also keeps columns that the fit never saw, but cannot put several columns in the place of one.
+    is_one_for_one = all(output.replaces in ((), (output.name,)) for output in plan.outputs)
+    if columns is None and engine.star_except and is_one_for_one:
+        select = query.select_star(results, names)
+    else:
+        items = {name: results.get(name) or query.column(name) for name in map(_name, selected)}
+        select = query.select(items, names)
+    _check_length(select, engine, max_bytes or engine.most_bytes)
     return select
 
 
@@ -84,63 +96,31 @@ def _dialect(name: str) -> Dialect:
     return DIALECTS[name]
 
 
-def _check_size(plan: Plan) -> None:
+def _name(column: str | Output) -> str:
+    return column if isinstance(column, str) else column.name
+
+
+def _table_parts(table: str) -> list[str]:
+    parts = next(csv.reader([table.replace("\n", " ").replace("\r", " ")], delimiter="."))
+    if not 0 < len(parts) <= 3 or not all(parts):
+        raise ConfigError(
+            f"{table!r} is not a table's name", "write table, schema.table or catalog.schema.table"
+        )
+    return parts
+
+
+def _check_parameters(plan: Plan) -> None:
     nodes = walk(root for output in plan.outputs for root in output.roots)
     tables = [node.data for node in nodes if node.op in ("gather", "gather_key", "lookup", "rank", "search")]
     size = sum(len(each.values if isinstance(each, Lists) else each) for each in tables)
     if size > MOST_PARAMETERS:
         raise LimitError(
             f"the query would hold {size:,} keys and parameters, and the limit is {MOST_PARAMETERS:,}",
-            f"{FEWER_COLUMNS}, or use fewer groups or quantiles",
+            SMALLER_FIT,
         )
 
 
-def _select(
-    plan: Plan,
-    dialect: Dialect,
-    table: str,
-    names: Sequence[str],
-    types: Mapping[str, Collection[str]],
-    may_use_star: bool,
-) -> str:
-    parts = next(csv.reader([table.replace("\n", " ").replace("\r", " ")], delimiter="."))
-    if not 0 < len(parts) <= 3 or not all(parts):
-        raise ConfigError(
-            f"{table!r} is not a table's name", "write table, schema.table or catalog.schema.table"
-        )
-    source = ".".join(map(dialect.identifier, parts))
-    ordered = column_order(names, plan.outputs)
-    for distinct in (names, [each if isinstance(each, str) else each.name for each in ordered]):
-        _check_case(distinct, dialect)
-
-    query = Query(dialect, taken=[*names, *parts, *(output.name for output in plan.outputs)])
-    query.check_width(len(ordered))
-    lowering = Lowering(dialect, types, tolerant_comparisons(plan))
-    results = Writer(query).write([lowering.output(output) for output in plan.outputs])
-    made = dict(zip(plan.outputs, results, strict=True))
-
-    def item(column: str | Output) -> str:
-        value, name = (
-            (query.column(column), column) if isinstance(column, str) else (made[column], column.name)
-        )
-        return f"{value.text} AS {dialect.identifier(name)}"
-
-    def with_star(helpers: list[str]) -> list[str]:
-        star = f"{query.rows}.*"
-        if helpers:
-            star += f" {dialect.star_except} ({', '.join(helpers)})"
-        if replacing := [item(output) for output in plan.outputs if output.replaces]:
-            star += " REPLACE (\n    " + ",\n    ".join(replacing) + ")"
-        return [star, *(item(output) for output in plan.outputs if not output.replaces)]
-
-    # `*` also keeps columns that the fit never saw, but cannot put several columns in the place of one.
-    is_one_for_one = all(output.replaces in ((), (output.name,)) for output in plan.outputs)
-    if may_use_star and dialect.star_except and is_one_for_one:
-        return query.select(source, results, with_star, kept=None)
-    return query.select(source, results, lambda _: [item(column) for column in ordered], kept=names)
-
-
-def _check_case(names: Sequence[str], dialect: Dialect) -> None:
+def _check_case(names: Iterable[str], dialect: Dialect) -> None:
     first: dict[str, str] = {}
     for name in names if dialect.ignores_case else ():
         if first.setdefault(name.lower(), name) != name:
@@ -148,3 +128,12 @@ def _check_case(names: Sequence[str], dialect: Dialect) -> None:
                 f"the columns {first[name.lower()]!r} and {name!r} are one name in {dialect.name}",
                 "rename one, and fit again",
             )
+
+
+def _check_length(select: str, dialect: Dialect, most_bytes: int | None) -> None:
+    size = len(select.encode())
+    if most_bytes and size > most_bytes:
+        raise LimitError(
+            f"the query has {size:,} bytes, and {dialect.name} takes {most_bytes:,}",
+            f"if the server's limit can be raised, give it with --max-bytes (max_bytes); or {SMALLER_FIT}",
+        )

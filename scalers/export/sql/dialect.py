@@ -47,6 +47,7 @@ class Vectors:
     length: str = "CARDINALITY({0})"
     pack: str = "ARRAY[{items}]"
     null: str = "NULL"
+    most_elements: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,18 +55,24 @@ class Dialect:
     """In a template, {0}, {1} and so on are arguments, and {double} and the like are these attributes.
 
     Attributes:
+        float32: rounds a double to a float32, if the engine can.
         has_nan: "greatest" if NaN equals itself and is above every number, and "ieee" if it meets no
             comparison.
+        has_lenient_casts: text that spells no date, say, casts to null where it should fail the query.
         gather: a constant array, as {numbers} or as their {digits}, at a position from 0. Without it,
             constants are joined as a table.
-        functions: the templates of nodes that differ from the usual ones.
-        passes: true unless the flag {0} holds; then the query fails with the message {1}, or with the
-            constant part of it, {2}.
+        functions: the templates of nodes that differ from those in `writer.py`.
+        same_text: compares two texts by their bytes.
+        fail_if: fails the query with the message {1} if the flag {0} holds, and else is true. An engine
+            that needs a constant message takes {2}, which leaves out the row's values.
         keys: for each kind of key that can be matched, the template that reads it from a column as text
             or as a number. See `keys.py`.
         values: for each kind of key that can be a result, the template that makes it from text.
-        fence: keeps the planner from pasting a named expression into each of its uses.
+        fence: ends a SELECT, and keeps the planner from pasting its expressions into each of their uses.
         star_except: the word for leaving columns out of `*`, if `*` can also replace columns.
+        bad_name: a pattern that no name may match, which `bad_name_rule` puts in words.
+        most_rows: of one constant table.
+        most_layers: of nested SELECTs.
     """
 
     name: str
@@ -90,7 +97,7 @@ class Dialect:
     functions: Mapping[str, str] = field(default_factory=dict)
     concat: str = "({0} || {1})"
     same_text: str = "{0} = {1}"
-    passes: str = "(CAST(CASE WHEN {0} THEN {1} ELSE '0' END AS {double}) = 0)"
+    fail_if: str = "(CAST(CASE WHEN {0} THEN {1} ELSE '0' END AS {double}) = 0)"
     keys: Mapping[str, str]
     values: Mapping[str, str] = field(default_factory=lambda: {"date": "CAST({0} AS DATE)"})
     vectors: Vectors | None = Vectors()
@@ -103,6 +110,7 @@ class Dialect:
     bad_name_rule: str = ""
     most_name_bytes: int | None = None
     most_columns: int | None = None
+    most_rows: int | None = None
     most_layers: int | None = None
     most_bytes: int | None = None
 

@@ -1,6 +1,5 @@
 """The engines that the tests run."""
 
-import math
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -39,7 +38,7 @@ def _float8(value: float) -> str:
 DUCKDB = Dialect(
     name="duckdb",
     gather="(CAST('[{digits}]' AS DOUBLE[]))[CAST({0} AS INTEGER) + 1]",
-    passes="CASE WHEN {0} THEN error({1}) ELSE TRUE END",
+    fail_if="CASE WHEN {0} THEN error({1}) ELSE TRUE END",
     keys={
         "text": 'CAST({0} AS VARCHAR) COLLATE "binary"',
         "binary": "hex(CAST({0} AS BLOB))",
@@ -90,14 +89,14 @@ POSTGRES = Dialect(
 
 
 def _sqlite_number(value: float) -> str:
-    """As an exact fraction, since SQLite may read the last digit of a decimal wrongly."""
-    numerator, denominator = value.as_integer_ratio()
-    if denominator == 1 and numerator < 2**53:
-        return f"{numerator}.0"
-    if 1 < denominator < 2**63:
-        return f"({numerator}.0 / {denominator})"
-    mantissa, exponent = math.frexp(value)
-    return f"({int(mantissa * 2**53)} * POWER(2, -53) * 2 * POWER(2, {exponent - 1}))"
+    """SQLite may misread the shortest spelling of a double, and any spelling of a tiny one.
+
+    Other numbers are plain literals, since its time to prepare grows with the square of the expressions.
+    """
+    if 0 < value < 1e-280:
+        return f"({value * 2**200:.19g} * POWER(2, -200))"
+    digits = f"{value:.19g}"
+    return f"{digits}.0" if digits.isdigit() else digits
 
 
 # strftime rounds to milliseconds, so the fraction of a second is read apart from the rest.
@@ -119,7 +118,7 @@ SQLITE = Dialect(
     spell_number=_sqlite_number,
     functions={"greatest": "MAX({items})"},
     same_text="+{0} COLLATE BINARY = {1}",
-    passes="(json_extract('{{}}', CASE WHEN {0} THEN {1} END) IS NULL)",  # a malformed path fails
+    fail_if="(json_extract('{{}}', CASE WHEN {0} THEN {1} END) IS NULL)",  # a malformed path fails
     keys={
         "text": "CAST({0} AS TEXT)",
         "binary": "CASE WHEN {0} IS NOT NULL THEN hex({0}) END",
@@ -158,7 +157,7 @@ MYSQL = Dialect(
     spell_table=partial(standard_table, before_row="ROW"),
     concat="CONCAT({0}, {1})",
     same_text="CAST({0} AS BINARY) = CAST({1} AS BINARY)",  # with one side cast, an index would ignore case
-    passes="(UUID_TO_BIN(CASE WHEN {0} THEN {1} END) IS NULL)",  # its error quotes the text
+    fail_if="(UUID_TO_BIN(CASE WHEN {0} THEN {1} END) IS NULL)",  # its error quotes the text
     keys={
         "text": "CONVERT({0} USING utf8mb4)",
         "binary": "CONVERT(HEX({0}) USING utf8mb4)",
@@ -208,7 +207,7 @@ SPARK = Dialect(
     spell_text=_spark_text,
     gather="CAST(split('{digits}', ',') AS ARRAY<DOUBLE>)[CAST({0} AS INTEGER)]",
     same_text="CAST({0} AS BINARY) = CAST({1} AS BINARY)",
-    passes="CASE WHEN {0} THEN CAST(raise_error({1}) AS BOOLEAN) ELSE TRUE END",
+    fail_if="CASE WHEN {0} THEN CAST(raise_error({1}) AS BOOLEAN) ELSE TRUE END",
     keys={
         "text": "CAST({0} AS STRING)",
         "binary": "hex({0})",
@@ -256,7 +255,7 @@ CLICKHOUSE = Dialect(
         "exp": "pow(e(), {0})",
         "without_nan": "CASE WHEN NOT isNaN({0}) THEN {0} END",
     },
-    passes="(throwIf(COALESCE({0}, FALSE), {2}) = 0)",
+    fail_if="(throwIf(COALESCE({0}, FALSE), {2}) = 0)",
     keys={
         "text": "toString({0})",
         "binary": "hex({0})",

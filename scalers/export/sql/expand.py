@@ -6,78 +6,14 @@ from typing import Any
 import numpy as np
 
 from scalers import ragged
-from scalers.formula import clip, exp, expm1, floor, is_missing, log, minimum, sqrt, where
+from scalers.export import special
+from scalers.formula import clip, exp, expm1, floor, is_missing, log, sqrt, where
 from scalers.formula.stored import MISSING
 from scalers.formula.tree import Expr, constant
 from scalers.ragged import Lists
 
 _WIDEST_SEARCH = 11
 _MOST_ARGUMENTS = 50
-
-# Numerators and denominators, from the highest power down. Those of the normal quantile are from
-# Wichura's algorithm AS 241 (1988), and that of the normal tail is Hart's number 5666 (1968).
-_PROBIT_CENTER = (
-    (2509.0809287301227, 33430.57558358813, 67265.7709270087, 45921.95393154987,
-     13731.69376550946, 1971.5909503065513, 133.14166789178438, 3.3871328727963665),
-    (5226.495278852854, 28729.085735721943, 39307.89580009271, 21213.794301586597,
-     5394.196021424751, 687.1870074920579, 42.31333070160091, 1.0),
-)  # fmt: skip
-_PROBIT_NEAR = (
-    (0.0007745450142783414, 0.022723844989269184, 0.2417807251774506, 1.2704582524523684,
-     3.6478483247632045, 5.769497221460691, 4.630337846156546, 1.4234371107496835),
-    (1.0507500716444169e-09, 0.0005475938084995345, 0.015198666563616457, 0.14810397642748008,
-     0.6897673349851, 1.6763848301838038, 2.053191626637759, 1.0),
-)  # fmt: skip
-_PROBIT_FAR = (
-    (2.0103343992922881e-07, 2.7115555687434876e-05, 0.0012426609473880784, 0.026532189526576124,
-     0.29656057182850487, 1.7848265399172913, 5.463784911164114, 6.657904643501103),
-    (2.0442631033899397e-15, 1.421511758316446e-07, 1.8463183175100548e-05, 0.0007868691311456133,
-     0.014875361290850615, 0.1369298809227358, 0.599832206555888, 1.0),
-)  # fmt: skip
-_NORMAL_TAIL = (
-    (0.0352624965998911, 0.700383064443688, 6.37396220353165, 33.912866078383,
-     112.079291497871, 221.213596169931, 220.206867912376),
-    (0.0883883476483184, 1.75566716318264, 16.064177579207, 86.7807322029461,
-     296.564248779674, 637.333633378831, 793.826512519948, 440.413735824752),
-)  # fmt: skip
-
-
-def _polynomial(coefficients: Sequence[float], x: Expr) -> Any:
-    value: Any = coefficients[0]
-    for coefficient in coefficients[1:]:
-        value = value * x + coefficient
-    return value
-
-
-def _ratio(polynomials: Sequence[Sequence[float]], x: Expr) -> Any:
-    return _polynomial(polynomials[0], x) / _polynomial(polynomials[1], x)
-
-
-def _probit(share: Expr) -> Any:
-    offset, outside = share - 0.5, minimum(share, 1 - share)
-    depth = sqrt(-log(where(outside > 0, outside, 1)))
-    tail = where(depth <= 5, _ratio(_PROBIT_NEAR, depth - 1.6), _ratio(_PROBIT_FAR, depth - 5))
-    tail = where(outside > 0, tail, where(outside == 0, np.inf, MISSING))
-    center = offset * _ratio(_PROBIT_CENTER, 0.180625 - offset * offset)
-    return where(abs(offset) <= 0.425, center, where(offset < 0, -tail, tail))
-
-
-def _normal_cdf(score: Expr) -> Any:
-    size = minimum(abs(score), 37)
-    tail = exp(size * size * -0.5) * _ratio(_NORMAL_TAIL, size)
-    return where(score > 0, 1 - tail, tail)
-
-
-def _log1p(x: Expr) -> Any:
-    """The second term makes up for the rounding of 1 + x."""
-    rounded = 1 + x
-    return log(rounded) - where(abs(x) < 0.5, (rounded - 1 - x) / rounded, 0)
-
-
-def _expm1(x: Expr) -> Any:
-    """The last term makes up for the rounding of exp(x)."""
-    rounded = exp(x)
-    return rounded - 1 + where(abs(x) < 0.5, rounded * (x - log(rounded)), 0)
 
 
 def _tanh(x: Expr) -> Any:
@@ -155,14 +91,11 @@ def _search(lists: Lists, position: Expr, x: Expr) -> Expr:
 
 # A node that has data gets it as its first argument.
 EXPANSIONS: dict[str, Callable[..., Expr]] = {
+    **special.FORMULAS,
     "minimum": lambda x, bound: _bound(x, bound, bound < x),
     "maximum": lambda x, bound: _bound(x, bound, x < bound),
-    "log1p": _log1p,
-    "expm1": _expm1,
     "tanh": _tanh,
     "power": _power,
-    "probit": _probit,
-    "normal_cdf": _normal_cdf,
     "norm": _norm,
     "search": _search,
 }

@@ -124,11 +124,10 @@ class KeyReader:
             message = sql(self.dialect.concat, message, sql("COALESCE(CAST({0} AS {string}), 'null')", value))
             if part:
                 message = sql(self.dialect.concat, message, literal(self.dialect.text(part)))
-        if "{2}" in self.dialect.passes:
-            return sql(
-                self.dialect.passes, condition, literal(""), literal(self.dialect.text("?".join(parts)))
-            )
-        return sql(self.dialect.passes, condition, message)
+        constant_message = literal(self.dialect.text("?".join(parts)))
+        if "{2}" in self.dialect.fail_if:  # so that nothing is joined for a message that is not shown
+            message = constant_message
+        return sql(self.dialect.fail_if, condition, message, constant_message)
 
     def _comparable(self, key: Expr, known: pl.Series) -> Expr:
         """The key in the form in which it is compared with the known ones; null if it is missing."""

@@ -43,7 +43,7 @@ class Lowering:
         guards = [self._guard(check) for check in output.checks if check.kind is None]
         blanks = [] if output.blank is None else [output.blank]
         if output.width:
-            vectors = self._vectors(output.source)
+            vectors = self._vectors(output.source, output.width)
             length, null = sql(vectors.length, source), literal(vectors.null)
             message = [
                 f"column {output.source!r} holds a vector of ",
@@ -146,23 +146,30 @@ class Lowering:
     def _element(self, column: Expr, at: int) -> Expr:
         return sql(self._vectors(column.data).element.replace("{at}", str(at + 1)), column)
 
-    def _vectors(self, name: str) -> Vectors:
-        if self.dialect.vectors is None:
-            raise ConfigError(
-                f"column {name!r} is a vector, and {self.dialect.name} has no arrays of numbers",
-                "`select` the other columns, and export those",
-            )
-        return self.dialect.vectors
+    def _vectors(self, name: str, width: int = 0) -> Vectors:
+        vectors = self.dialect.vectors
+        if vectors is None:
+            cause = "has no arrays of numbers"
+        elif vectors.most_elements and width > vectors.most_elements:
+            cause = f"builds no array of over {vectors.most_elements} numbers"
+        else:
+            return vectors
+        raise ConfigError(
+            f"column {name!r} is a vector, and {self.dialect.name} {cause}",
+            "export the other columns, with `fitted.select`",
+        )
 
 
 def _folded(node: Expr, args: list[Expr]) -> Expr | None:
-    """The node's value, if that does not depend on the row."""
+    """The node's value, if that is a constant or one of its arguments."""
     is_constant = [arg.op == "constant" for arg in args]
     if (node.op in ARITHMETIC or node.op == "gather") and all(is_constant):
         data = [] if node.data is None else [node.data]
         with np.errstate(all="ignore"):
             value = FUNCTIONS[node.op](*data, *(np.asarray(arg.data) for arg in args))
         return constant(np.asarray(value)[()])
+    if node.op == "gather" and np.array_equal(node.data, np.arange(len(node.data))):  # as codes often are
+        return args[0]
     if node.op == "where" and is_constant[0]:
         return args[1] if args[0].data else args[2]
     if node.op in ("and", "or") and any(is_constant):

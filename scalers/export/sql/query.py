@@ -1,7 +1,7 @@
 """A chain of SELECTs. Each names expressions and joins constant tables for the ones after it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -11,7 +11,8 @@ from scalers.export.sql.dialect import Dialect
 # MySQL allows 61 tables in a SELECT and SQLite 64, and planning takes long well before that.
 _JOINS_IN_LAYER = 20
 
-FEWER_COLUMNS = "export fewer columns at a time, with `select`"
+FEWER_COLUMNS = "export fewer columns at a time, with `fitted.select`"
+SMALLER_FIT = f"{FEWER_COLUMNS}, or fit fewer groups, categories or quantiles"
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,25 @@ class Table:
 
 
 class Query:
-    """Helper columns and tables get names that begin with `prefix`. The user's table is `rows`."""
+    """The query over one table. Each SELECT is a *layer*, and the columns that they add are *helpers*.
 
-    def __init__(self, dialect: Dialect, taken: Iterable[str]) -> None:
+    Helpers, constant tables and layers are named `prefix` and a number. Within a layer, the one before
+    it is called `prefix` alone. No name that is `taken` begins so.
+    """
+
+    def __init__(self, dialect: Dialect, table: Sequence[str], taken: Iterable[str]) -> None:
         self.dialect = dialect
-        self.prefix, folded = "sc_", [name.lower() for name in taken]
+        self.table = ".".join(map(dialect.identifier, table))
+        self.prefix, folded = "sc_", [name.lower() for name in (*table, *taken)]
         while any(name.startswith(self.prefix) for name in folded):
             self.prefix += "x"
-        self.rows = self.prefix
         self._numbers = count(1)
         self._named: defaultdict[int, dict[str, Sql]] = defaultdict(dict)
         self._joined: defaultdict[int, list[Table]] = defaultdict(list)
 
     def column(self, name: str) -> Sql:
         """With its table, or else SQLite would read an unknown name as text, and ClickHouse as an alias."""
-        return Sql(f"{self.rows}.{self.dialect.identifier(name)}")
+        return Sql(f"{self.prefix}.{self.dialect.identifier(name)}")
 
     def name(self, value: Sql) -> Sql:
         name = self._new_name()
@@ -82,57 +87,40 @@ class Query:
         table.columns[name] = literals
         return Sql(name, table.layer, uses=frozenset([name]))
 
-    def select(
-        self,
-        source: str,
-        results: Sequence[Sql],
-        last_items: Callable[[list[str]], list[str]],
-        kept: Sequence[str] | None,
-    ) -> str:
-        """The whole query.
+    def select(self, items: Mapping[str, Sql], columns: Iterable[str]) -> str:
+        """The query for these results by name, from a table with these columns."""
+        kept = [self.column(name).text for name in columns]
+        layers = [kept + self._items(helpers, at) for at, helpers in enumerate(self._helpers(items.values()))]
+        return self._chain([*layers, self._aliased(items)])
 
-        Args:
-            source: the user's table.
-            results: the expressions in the last SELECT.
-            last_items: that SELECT's items, given the helper columns that `*` would include.
-            kept: the user's columns that pass through the layers, or None for all.
-        """
-        last = max([0, *(result.layer for result in results), *self._joined])
-        if self.dialect.most_layers and last > self.dialect.most_layers:
-            raise LimitError(
-                f"the query needs {last} nested SELECTs, and {self.dialect.name} allows "
-                f"{self.dialect.most_layers}",
-                FEWER_COLUMNS,
-            )
-        tables = [table for layer in range(last + 1) for table in self._joined[layer]]
-        definitions = [self._table(table) for table in tables]
-        own = [f"{self.rows}.*"] if kept is None else [self.column(name).text for name in kept]
-        in_star: list[str] = []
-        for layer, needed in enumerate(self._needed_after(results, last)):
-            named = self._named[layer]
-            helpers = [name for name in needed if name not in in_star]
-            if kept is None:
-                in_star += helpers
-            items = [*own, *(f"{named[name].text} AS {name}" if name in named else name for name in helpers)]
-            self.check_width(len(own) + len(in_star if kept is None else helpers))
-            clauses = self._clauses(items, source, layer, indent="\n    ")
-            if self.dialect.fence and (layer + 1) % self.dialect.layers_per_fence == 0:
-                clauses.append(self.dialect.fence)
-            source = self._new_name()
-            definitions.append("\n  ".join([f"{source} AS (", *clauses]) + "\n)")
-        select = "\n".join(self._clauses(last_items(in_star), source, last, indent="\n  "))
-        return "WITH " + ",\n".join(definitions) + "\n" + select if definitions else select
+    def select_star(self, items: Mapping[str, Sql], columns: Collection[str]) -> str:
+        """The same with `*`. A result replaces the column of its name, or else goes at the end."""
+        star = f"{self.prefix}.*"
+        layers, in_star = [], list[str]()
+        for at, helpers in enumerate(self._helpers(items.values())):
+            added = [name for name in helpers if name not in in_star]
+            layers.append([star, *self._items(added, at)])
+            in_star += added
+        self.check_width(len(columns) + len(in_star))
+        if in_star:
+            star += f" {self.dialect.star_except} ({', '.join(in_star)})"
+        if replacing := self._aliased({name: items[name] for name in items if name in columns}):
+            star += " REPLACE (\n    " + ",\n    ".join(replacing) + ")"
+        at_the_end = self._aliased({name: items[name] for name in items if name not in columns})
+        return self._chain([*layers, [star, *at_the_end]])
 
     def check_width(self, columns: int) -> None:
-        if self.dialect.most_columns and columns > self.dialect.most_columns:
-            raise LimitError(
-                f"the query needs {columns:,} columns at once, with those that it works in, and "
-                f"{self.dialect.name} allows {self.dialect.most_columns:,}",
-                FEWER_COLUMNS,
-            )
+        self._check(columns, "columns at once, its own included", self.dialect.most_columns, FEWER_COLUMNS)
 
-    def _needed_after(self, results: Sequence[Sql], last: int) -> list[list[str]]:
-        """For each layer but the last, the helper columns that it must hand on."""
+    def _check(self, needed: int, what: str, most: int | None, hint: str) -> None:
+        if most and needed > most:
+            name = self.dialect.name
+            raise LimitError(f"the query needs {needed:,} {what}, and {name} allows {most:,}", hint)
+
+    def _helpers(self, results: Collection[Sql]) -> list[list[str]]:
+        """For each layer but the last, the helpers that it must hand on."""
+        last = max([0, *(result.layer for result in results), *self._joined])
+        self._check(last, "nested SELECTs", self.dialect.most_layers, FEWER_COLUMNS)
         needed: set[str] = set().union(*(result.uses for result in results))
         handed_on = []
         for layer in range(last, 0, -1):
@@ -143,14 +131,36 @@ class Query:
             handed_on.append(sorted(needed, key=lambda name: (len(name), name)))
         return handed_on[::-1]
 
+    def _items(self, helpers: Iterable[str], layer: int) -> list[str]:
+        named = self._named[layer]
+        return [f"{named[name].text} AS {name}" if name in named else name for name in helpers]
+
+    def _aliased(self, items: Mapping[str, Sql]) -> list[str]:
+        return [f"{value.text} AS {self.dialect.identifier(name)}" for name, value in items.items()]
+
+    def _chain(self, layers: Sequence[Sequence[str]]) -> str:
+        """The whole text, given the items of each layer."""
+        definitions = [self._table(table) for layer in range(len(layers)) for table in self._joined[layer]]
+        source = self.table
+        for layer, items in enumerate(layers[:-1]):
+            clauses = self._clauses(items, source, layer, indent="\n    ")
+            if self.dialect.fence and (layer + 1) % self.dialect.layers_per_fence == 0:
+                clauses.append(self.dialect.fence)
+            source = self._new_name()
+            definitions.append("\n  ".join([f"{source} AS (", *clauses]) + "\n)")
+        select = "\n".join(self._clauses(layers[-1], source, len(layers) - 1, indent="\n  "))
+        return "WITH " + ",\n".join(definitions) + "\n" + select if definitions else select
+
     def _table(self, table: Table) -> str:
-        self.check_width(len(table.columns))
         rows = list(zip(*table.columns.values(), strict=True))
+        self.check_width(len(table.columns))
+        self._check(len(rows), "rows of constants in one table", self.dialect.most_rows, SMALLER_FIT)
         return self.dialect.spell_table(table.name, list(table.columns), rows)
 
     def _clauses(self, items: Sequence[str], source: str, layer: int, indent: str) -> list[str]:
+        self.check_width(len(items))
         joins = [f"LEFT JOIN {table.name} ON {table.condition.text}" for table in self._joined[layer]]
-        return ["SELECT" + indent + f",{indent}".join(items), f"FROM {source} AS {self.rows}", *joins]
+        return ["SELECT" + indent + f",{indent}".join(items), f"FROM {source} AS {self.prefix}", *joins]
 
     def _new_name(self) -> str:
         return f"{self.prefix}{next(self._numbers)}"

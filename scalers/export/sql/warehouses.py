@@ -30,12 +30,16 @@ BIGQUERY = Dialect(
     spell_table=_bigquery_table,
     functions={"without_nan": "CASE WHEN NOT IS_NAN({0}) THEN {0} END"},
     gather="([{numbers}])[OFFSET(CAST({0} AS INT64))]",
+    fail_if="CASE WHEN {0} THEN ERROR({1}) ELSE TRUE END",
     keys={
         "text": "COLLATE(CAST({0} AS STRING), '')",
         "large integer": "CAST({0} AS NUMERIC)",
         "date": "UNIX_DATE(CAST({0} AS DATE))",
     },
-    vectors=Vectors(element="{0}[SAFE_ORDINAL({at})]", length="ARRAY_LENGTH({0})", pack="[{items}]"),
+    # A table stores a null array as an empty one.
+    vectors=Vectors(
+        element="{0}[SAFE_ORDINAL({at})]", length="NULLIF(ARRAY_LENGTH({0}), 0)", pack="[{items}]"
+    ),
     star_except="EXCEPT",
     bad_name=r"""(?s)^.{301}|[!"$()*,./;?@\[\\\]^`{}~]""",
     bad_name_rule='has at most 300 characters, and none of !"$()*,./;?@[\\]^`{}~',
@@ -56,6 +60,7 @@ SNOWFLAKE = Dialect(
     star_except="EXCLUDE",
     ignores_case=False,
     most_name_bytes=255,
+    most_rows=200_000,
 )
 
 DATABRICKS = replace(
@@ -65,6 +70,11 @@ DATABRICKS = replace(
     values={"date": SPARK.values["date"]},
     most_bytes=16 * 2**20,
 )
+
+
+def _redshift_text(value: str) -> str:
+    """Without a cast, text in a table of one row has no type, and cannot be compared."""
+    return standard_text(value.replace("\\", "\\\\")) + f"::VARCHAR({len(value.encode()) + 1})"
 
 
 def _redshift_table(name: str, fields: Sequence[str], rows: Rows) -> str:
@@ -79,9 +89,11 @@ REDSHIFT = Dialect(
     nan=POSTGRES.nan,
     infinity=POSTGRES.infinity,
     fails_on_underflow=True,
-    spell_text=lambda value: standard_text(value.replace("\\", "\\\\")),
+    spell_text=_redshift_text,
     spell_number=POSTGRES.spell_number,
     spell_table=_redshift_table,
+    # Its docs do not say how NaN compares, and this holds either way.
+    functions={"without_nan": "CASE WHEN CAST({0} AS VARCHAR) <> 'NaN' THEN {0} END"},
     # A comparison ignores spaces at the end.
     same_text="COLLATE({0} || '|', 'case_sensitive') = COLLATE({1} || '|', 'case_sensitive')",
     keys={"text": "CAST({0} AS VARCHAR(MAX))", "large integer": _INTEGER, "date": _DAYS},
@@ -103,7 +115,7 @@ TRINO = Dialect(
         "large integer": _INTEGER,
         "date": "date_diff('day', DATE '1970-01-01', CAST({0} AS DATE))",
     },
-    vectors=Vectors(element="element_at({0}, {at})"),
+    vectors=Vectors(element="element_at({0}, {at})", most_elements=254),
     most_bytes=1_000_000,
 )
 

@@ -160,17 +160,15 @@ class Writer:
     def _pick(self, literals: Sequence[str | None], position: Expr) -> Sql:
         table = self._table(position, len(literals))
         is_present = self.query.add_field(table, ["0" if each is None else "1" for each in literals])
-        value = self.query.add_field(table, _filled(literals, "''"))
+        value = self.query.add_field(table, _filled(literals, self.dialect.text("")))
         return self._fill("CASE WHEN {0} = 1 THEN {1} END", is_present, value)
 
     def _match(self, rows: KeyRows, keys: Sequence[Expr]) -> Sql:
         """Only plain equalities let every engine join by hashing, so a missing key is matched by a flag."""
         comparisons: list[tuple[str, Sql, Sequence[str]]] = []
         for (literals, is_text), key in zip(rows.columns, keys, strict=True):
-            value, filled = (
-                self._repeatable(key),
-                _filled(literals, "''" if is_text else self.dialect.number(0)),
-            )
+            value = self._repeatable(key)
+            filled = _filled(literals, self.dialect.text("") if is_text else self.dialect.number(0))
             if None in literals:
                 is_missing = self._fill("CASE WHEN {0} IS NULL THEN 1 ELSE 0 END", value)
                 comparisons.append(("{0} = {1}", is_missing, [str(int(each is None)) for each in literals]))

@@ -1,4 +1,4 @@
-"""The functions that onnxruntime lacks for doubles, as formulas of those that it has."""
+"""The functions that onnxruntime and SQL engines lack for doubles, as formulas of those that they have."""
 
 from collections.abc import Callable
 from functools import cache
@@ -26,8 +26,9 @@ def _log1p(x: Expr) -> Any:
 
 
 def _expm1(x: Expr) -> Any:
-    half = formula.tanh(x * 0.5)
-    return where(abs(x) < 0.5, 2 * half / (1 - half), formula.exp(x) - 1)
+    # The last term takes back the error of rounding exp(x).
+    rounded = formula.exp(x)
+    return rounded - 1 + where(abs(x) < 0.5, rounded * (x - formula.log(rounded)), 0)
 
 
 def _probit(share: Expr) -> Any:
@@ -46,8 +47,9 @@ def _score_at_depth(t: Array) -> Any:
 
 
 def _normal_cdf(score: Expr) -> Any:
-    nearness = 4 / (abs(score) + 4)
-    tail = formula.exp(score * score * -0.5) * nearness * _polynomial(_scaled_tail, 2 * nearness - 1)
+    size = formula.minimum(abs(score), 40)  # beyond that the tail is 0, and the square may overflow
+    nearness = 4 / (size + 4)
+    tail = formula.exp(size * size * -0.5) * nearness * _polynomial(_scaled_tail, 2 * nearness - 1)
     return where(score == 0, 0.5, where(score < 0, tail, 1 - tail))
 
 
