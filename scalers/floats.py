@@ -37,7 +37,10 @@ def numbers(column: pl.Series) -> Array:
     use_polars()
     dtype = column.dtype
     if isinstance(dtype, pl.Decimal):
-        return unscale_decimal(column.to_physical().cast(pl.Float64).to_numpy(), dtype.scale)
+        digits = column.to_physical()
+        narrow = digits.cast(pl.Int64, strict=False)  # which becomes a float five times as fast
+        fits = narrow.null_count() == digits.null_count()
+        return unscale_decimal(numbers(narrow if fits else digits), dtype.scale)
     if is_native(dtype) and not column.has_nulls():
         if column.n_chunks() == 1:
             return column.to_numpy()

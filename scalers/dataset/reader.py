@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from types import TracebackType
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from scalers.column_types import NULL, NUMERIC
 from scalers.dataset.store import Changed, File, Store, as_text
+from scalers.encoded import EncodedValues
 from scalers.errors import DataError
 from scalers.parquet import decode
 from scalers.parquet.chunk import Extents, SourceChunk, Span, chunks_of
-from scalers.parquet.dictionary import open_chunk
+from scalers.parquet.dictionary import decode_together
 from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import TRAILER, Footer, Group, footer_size
 from scalers.parquet.format import MAGIC
@@ -20,7 +23,6 @@ from scalers.parquet.pages import read_pages, verify
 from scalers.parquet.schema import Column
 from scalers.parquet.shapes import has_checksum
 from scalers.parquet.thrift import Damaged
-from scalers.ragged import Array
 from scalers.threads import one_at_a_time, overlap, parallel_map
 
 _SMALLEST_TAIL = 8 << 10
@@ -28,9 +30,9 @@ _LARGEST_TAIL = 256 << 10
 _PAGE_HEADER_START = 24
 # Polars takes about as long to open a file as it takes to copy this much of one.
 _WORTH_OPENING = 512 << 10
-# Below this many rows to a chunk, or above this many bytes to a row, decoding text is the quicker way.
+# Below this many rows to a chunk, or above this many bytes to a row, decoding each row is the quicker way.
 _FEWEST_ENCODED_ROWS = 30_000
-_MOST_ENCODED_BYTES_PER_ROW = 7
+_MOST_TEXT_BYTES_PER_ROW, _MOST_NUMBER_BYTES_PER_ROW = 7, 2.5
 
 
 class ParquetFile:
@@ -173,51 +175,45 @@ def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.D
     return frame, excerpt.column_sizes
 
 
-class EncodedValues(NamedTuple):
-    """Rows as positions in a dictionary, where `len(dictionary)` stands for null.
-
-    The dictionary holds no null. It may repeat a value, or hold one that no row has.
-    """
-
-    dictionary: pl.Series
-    indices: Array
-
-
-def read_encoded(parts: Sequence[Part], column: Column) -> list[EncodedValues] | None:
-    """A text or binary column of parts that share a schema, with an item for each row group in order.
+def read_encoded(parts: Sequence[Part], column: Column) -> EncodedValues | None:
+    """A column of text, bytes or numbers, of parts that share a schema.
 
     No value is made for each row of a dictionary-encoded page. The result is None, and nothing has been
-    fetched, where `read_columns` is the quicker way.
+    fetched, where `read_columns` is the quicker way. An error may name the first file, as there.
     """
-    groups = [(part.source, group) for part in parts for group in part.row_groups]
-    rows = sum(group.rows for _, group in groups)
-    if column.type not in ("string", "binary") or rows < _FEWEST_ENCODED_ROWS * max(len(groups), 1):
+    groups = [part.row_groups for part in parts]
+    rows, is_text = sum(part.rows for part in parts), column.type in ("string", "binary")
+    if not (is_text or column.type in NUMERIC - {NULL}) or rows < _FEWEST_ENCODED_ROWS * max(
+        sum(map(len, groups)), 1
+    ):
         return None
     if any(part.source.footer.understates_sizes for part in parts):
         return None
-    chunks: list[SourceChunk] = []
-    for part in parts:
+    by_part: list[list[SourceChunk]] = []
+    for part, own in zip(parts, groups, strict=True):
         with part.source:
-            chunks += chunks_of(
-                [group.chunks[column.leaves[0]] for group in part.row_groups], part.source.footer
-            )
-    if sum(chunk.raw_size for chunk in chunks) > _MOST_ENCODED_BYTES_PER_ROW * rows:
+            by_part.append(chunks_of([group.chunks[column.leaves[0]] for group in own], part.source.footer))
+            if [chunk.values for chunk in by_part[-1]] != [group.rows for group in own]:
+                raise Damaged("a column chunk and its row group differ in their rows")
+    chunks = list(chain.from_iterable(by_part))
+    most = _MOST_TEXT_BYTES_PER_ROW if is_text else _MOST_NUMBER_BYTES_PER_ROW
+    if sum(chunk.raw_size for chunk in chunks) > most * rows:
         return None
 
-    def read(at: int) -> EncodedValues:
-        (source, group), chunk = groups[at], chunks[at]
-        with source:
-            if chunk.values != group.rows:
-                raise Damaged("a column chunk and its row group differ in their rows")
-            [data] = source.read([chunk.span])
-            if opened := open_chunk(chunk, data, column):
-                return EncodedValues(pl.Series(opened.entries), opened.indices)
-        [values] = source.decode([group], [column.name], {chunk.span: data})
-        present = values.is_not_null().to_numpy()
-        return EncodedValues(values.drop_nulls(), np.where(present, present.cumsum() - 1, present.sum()))
+    def fetch(at: int) -> dict[Span, bytes]:
+        with parts[at].source as source:
+            spans = [chunk.span for chunk in by_part[at]]
+            return dict(zip(spans, source.read(spans), strict=True))
 
     remote = not all(part.source.store.is_local for part in parts)
-    return list((overlap if remote else parallel_map)(read, range(len(groups))))
+    fetched = list(overlap(fetch, range(len(parts)), remote))
+    with parts[0].source:
+        data = [held[chunk.span] for held, own in zip(fetched, by_part, strict=True) for chunk in own]
+        if decoded := decode_together(chunks, data, column):
+            return EncodedValues(decoded[0].extend_constant(None, 1), decoded[1])
+    each = zip(parts, groups, fetched, strict=True)
+    values = pl.concat([part.source.decode(own, [column.name], held)[0] for part, own, held in each])
+    return EncodedValues(values, np.arange(rows))
 
 
 def _pages_hold(part: Part, columns: Sequence[Column]) -> bool:

@@ -16,6 +16,7 @@ from scalers.key_table import KeyTable
 from scalers.ragged import Array
 from scalers.stats.cells import CellCounts, Cells, Need
 from scalers.stats.counts import CountView
+from scalers.stats.groups import sorting_order
 from scalers.stats.numbers import View
 from scalers.stats.statistics import Statistics
 from scalers.stats.summary import MOST_POINTS, Summary
@@ -122,10 +123,10 @@ class Slots:
             values = keys.infer_type(values)
         zeros = np.zeros(len(values), np.intp)
         if counts.keys.width == 1:  # so the values are distinct already
-            order = values.arg_sort()
+            order = sorting_order(values)
             offsets = np.array([0, len(values)])
             return CellCounts(
-                values.gather(order), offsets, np.arange(len(values)), zeros, sums[:, order.to_numpy()]
+                values.gather(order), offsets, np.arange(len(values)), zeros, sums.take(order, axis=1)
             )
         folds = counts.keys.to_series(len(view.keys)).to_numpy() if view.fold_by is not None else zeros
         if not view.keys:

@@ -6,6 +6,7 @@ dictionary, then those of its plain pages. Given a result for each entry, the ne
 indices and the null levels over as bytes, or else has new ones packed.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -38,31 +39,71 @@ def open_chunk(
 
     With a `layout` the entries are an array, which is quicker to make than a series.
     """
-    if not column.flat or column.type in ("null", "boolean") or not source.values:
+    if (pages := _usable_pages(source, data, column)) is None:
         return None
-    if source.codec != Codec.UNCOMPRESSED and source.codec not in CODECS:
-        return None
-    pages = read_pages(data, source.values)
-    with_values, raw_size = [], 0
-    for page in pages:
-        raw_size += page.raw_size
-        if page.kind == PageType.DICTIONARY:
-            if page is not pages[0]:
-                raise Damaged("a dictionary page is not the first of its column chunk")
-            with_values.append(page)
-        elif page.repetition_bytes or (column.optional and page.level_encoding != Encoding.RLE):
-            return None
-        elif page.encoding == Encoding.PLAIN:
-            with_values.append(page)
-        elif page.encoding not in _INDICES or pages[0].kind != PageType.DICTIONARY:
-            return None
-    if raw_size > 2 * source.raw_size + len(data):
-        raise Damaged("pages are larger than their column chunk")
+    with_values = [page for page in pages if page.holds_values]
     if layout:
         return DictionaryChunk(
             source, column, pages, plain.read_numbers(with_values, source.codec, column, layout)
         )
     return DictionaryChunk(source, column, pages, plain.read_series(with_values, source.codec, column))
+
+
+def decode_together(
+    sources: Sequence[SourceChunk], data: Sequence[bytes], column: Column
+) -> tuple[pl.Series, Array] | None:
+    """The entries of several chunks end to end, and each row's entry, or `len(entries)` for null.
+
+    It takes two calls of PyArrow, however many chunks there are. None as for `open_chunk`.
+    """
+    found = [_usable_pages(source, own, column) for source, own in zip(sources, data, strict=True)]
+    paged = [pages for pages in found if pages is not None]
+    if len(paged) < len(found) or len({source.codec for source in sources}) > 1:
+        return None
+    with_values = [page for pages in paged for page in pages if page.holds_values]
+    entries, levels, counts = plain.read_series(with_values, sources[0].codec, column)
+    writers, first_page, first_entry = [], 0, 0
+    for source, pages in zip(sources, paged, strict=True):
+        own = slice(first_page, first_page + sum([page.holds_values for page in pages]))
+        numbers = np.arange(first_entry, first_entry + sum(counts[own]), dtype=np.int32)
+        chunk = DictionaryChunk(source, column, pages, PlainValues(numbers, levels[own], counts[own]))
+        writers.append(chunk.numbered(numbers))
+        first_page, first_entry = own.stop, first_entry + len(numbers)
+    return pl.Series(entries), _decode_numbered(
+        writers, column, sum([source.values for source in sources]), len(entries)
+    )
+
+
+def _decode_numbered(chunks: Sequence[PageWriter], column: Column, rows: int, null: int) -> Array:
+    element = {
+        SchemaElement.TYPE: thrift.i32(Type.INT32),
+        SchemaElement.REPETITION: column.elements[0].get(SchemaElement.REPETITION, thrift.i32(0)),
+        SchemaElement.NAME: thrift.binary(b"index"),
+    }
+    [decoded] = decode.arrays_by_arrow(file_of_pages(chunks, element), rows)
+    indices = pl.Series(decoded)
+    return (indices.fill_null(null) if decoded.null_count else indices).to_numpy()
+
+
+def _usable_pages(source: SourceChunk, data: bytes, column: Column) -> list[Page] | None:
+    if not column.flat or column.type in ("null", "boolean") or not source.values:
+        return None
+    if source.codec != Codec.UNCOMPRESSED and source.codec not in CODECS:
+        return None
+    pages = read_pages(data, source.values)
+    raw_size = 0
+    for page in pages:
+        raw_size += page.raw_size
+        if page.kind == PageType.DICTIONARY:
+            if page is not pages[0]:
+                raise Damaged("a dictionary page is not the first of its column chunk")
+            continue
+        is_known = page.holds_values or (page.encoding in _INDICES and pages[0].kind == PageType.DICTIONARY)
+        if not is_known or page.repetition_bytes or (column.optional and page.level_encoding != Encoding.RLE):
+            return None
+    if raw_size > 2 * source.raw_size + len(data):
+        raise Damaged("pages are larger than their column chunk")
+    return pages
 
 
 class DictionaryChunk:
@@ -76,22 +117,20 @@ class DictionaryChunk:
 
     @cached_property
     def indices(self) -> Array:
-        """Each row's entry, or `len(entries)` for null.
-
-        PyArrow decodes them from a copy of the chunk in which every entry is its own number.
-        """
+        """Each row's entry, or `len(entries)` for null."""
         count = len(self.entries)
-        writer = PageWriter(Codec.UNCOMPRESSED, checksummed=False)
-        self._write_pages(writer, np.arange(count, dtype=np.int32), add_levels=False)
-        repetition = self._column.elements[0].get(SchemaElement.REPETITION, thrift.i32(0))
-        element = {
-            SchemaElement.TYPE: thrift.i32(Type.INT32),
-            SchemaElement.REPETITION: repetition,
-            SchemaElement.NAME: thrift.binary(b"index"),
-        }
-        [decoded] = decode.arrays_by_arrow(file_of_pages(writer, element), self.source.values)
-        indices = pl.Series(decoded)
-        return (indices.fill_null(count) if decoded.null_count else indices).to_numpy()
+        numbered = self.numbered(np.arange(count, dtype=np.int32))
+        return _decode_numbered([numbered], self._column, self.source.values, count)
+
+    def numbered(self, numbers: Array) -> PageWriter:
+        """A copy of the chunk with these int32 as its entries, from which PyArrow can decode the indices."""
+        # With few entries it is quicker to compress them than to take each page of indices apart.
+        copies = len(numbers) <= _SHORT_DICTIONARY
+        writer = PageWriter(
+            self.source.codec if copies else Codec.UNCOMPRESSED, copies and self._is_checksummed
+        )
+        self._write_pages(writer, numbers, add_levels=False)
+        return writer
 
     @cached_property
     def row_counts(self) -> Array:

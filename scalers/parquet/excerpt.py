@@ -115,26 +115,32 @@ class Excerpt:
         return closing_bytes(fields, groups, self.rows)
 
 
-def file_of_pages(pages: PageWriter, element: Struct) -> bytes:
-    """A file with one flat column, which `element` declares, and one chunk."""
-    rows = sum([count for kind, _, count, _ in pages.pages if kind != PageType.DICTIONARY])
-    metadata = {
-        ColumnMetaData.TYPE: element.get(SchemaElement.TYPE, thrift.i32(0)),
-        ColumnMetaData.ENCODINGS: _NO_ENCODINGS,
-        ColumnMetaData.PATH: _NO_PATH,
-        ColumnMetaData.CODEC: thrift.i32(pages.codec),
-        ColumnMetaData.NUM_VALUES: thrift.i64(rows),
-        ColumnMetaData.UNCOMPRESSED_SIZE: thrift.i64(pages.raw_size),
-        ColumnMetaData.COMPRESSED_SIZE: thrift.i64(pages.size),
-        ColumnMetaData.DATA_PAGE_OFFSET: thrift.i64(len(MAGIC)),
-    }
-    chunk = {ColumnChunk.FILE_OFFSET: thrift.i64(0), ColumnChunk.META_DATA: thrift.struct(metadata)}
-    group = {
-        RowGroup.COLUMNS: thrift.structs([chunk]),
-        RowGroup.TOTAL_BYTE_SIZE: thrift.i64(0),
-        RowGroup.NUM_ROWS: thrift.i64(rows),
-    }
-    return b"".join([MAGIC, *pages.parts, closing_bytes(schema_fields([element]), [group], rows)])
+def file_of_pages(chunks: Sequence[PageWriter], element: Struct) -> bytes:
+    """A file with one flat column, which `element` declares, and a row group for each chunk."""
+    groups, start, all_rows = [], len(MAGIC), 0
+    for pages in chunks:
+        rows = sum([count for kind, _, count, _ in pages.pages if kind != PageType.DICTIONARY])
+        metadata = {
+            ColumnMetaData.TYPE: element.get(SchemaElement.TYPE, thrift.i32(0)),
+            ColumnMetaData.ENCODINGS: _NO_ENCODINGS,
+            ColumnMetaData.PATH: _NO_PATH,
+            ColumnMetaData.CODEC: thrift.i32(pages.codec),
+            ColumnMetaData.NUM_VALUES: thrift.i64(rows),
+            ColumnMetaData.UNCOMPRESSED_SIZE: thrift.i64(pages.raw_size),
+            ColumnMetaData.COMPRESSED_SIZE: thrift.i64(pages.size),
+            ColumnMetaData.DATA_PAGE_OFFSET: thrift.i64(start),
+        }
+        chunk = {ColumnChunk.FILE_OFFSET: thrift.i64(0), ColumnChunk.META_DATA: thrift.struct(metadata)}
+        groups.append(
+            {
+                RowGroup.COLUMNS: thrift.structs([chunk]),
+                RowGroup.TOTAL_BYTE_SIZE: thrift.i64(0),
+                RowGroup.NUM_ROWS: thrift.i64(rows),
+            }
+        )
+        start, all_rows = start + pages.size, all_rows + rows
+    parts = chain.from_iterable(pages.parts for pages in chunks)
+    return b"".join([MAGIC, *parts, closing_bytes(schema_fields([element]), groups, all_rows)])
 
 
 def schema_fields(elements: list[Struct]) -> Struct:

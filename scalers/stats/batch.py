@@ -12,6 +12,7 @@ from scalers import floats
 from scalers.column_types import Feature
 from scalers.ragged import Array
 from scalers.stats import moments
+from scalers.stats.cells import apply_functions
 from scalers.stats.groups import Groups
 from scalers.stats.moments import Finite
 from scalers.stats.numbers import RAW, SUMMARY_POINTS, Numbers, View, refuse_too_many
@@ -85,6 +86,18 @@ class Batch:
                     for at, feature in enumerate(found.features if view.keys else ()):
                         by_group[view.whole, feature] = found.moments[:, at]
 
+    def add_tally(self, name: str, values: pl.Series, counts: Array) -> None:
+        """Measure a column from its values and the rows of each. No view that wants it may have groups."""
+        feature, offsets = Feature(name), np.array([0, len(values)])
+        for view, columns in self.request.items():
+            if name in columns:
+                x = apply_functions(floats.numbers(values), view.through)
+                column = moments.finite(x, offsets, counts.astype(np.float64))
+                summaries = {feature: summarise(column, self.budgets[view])} if columns[name] else {}
+                self._blocks[view].append(
+                    _BlockStatistics([feature], moments.of_groups(column)[:, None], summaries)
+                )
+
     def finish(self) -> dict[View, Numbers]:
         numbers = {}
         for view, blocks in self._blocks.items():
@@ -145,8 +158,7 @@ class Batch:
         groups, weights = self.groups[view.keys], self.weights[view.keys]
         any_order = not view.keys and weights is None
         x = floats.numbers(series.drop_nulls() if any_order and series.has_nulls() else series)
-        for function in view.through:
-            x = getattr(np, function)(x, dtype=np.float64)
+        x = apply_functions(x, view.through)
         return moments.finite(
             groups.arrange(x), np.array([0, len(x)]) if any_order else groups.offsets, weights
         )

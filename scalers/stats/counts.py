@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from scalers import keys
+from scalers.encoded import EncodedValues
 from scalers.errors import DataError, LimitError
 from scalers.key_table import integer_span
 from scalers.ragged import Array
@@ -61,8 +62,8 @@ class Counts:
         frame = keys.key_frame(columns)
         if weights is None and target is None:
             if span := integer_span(frame, frame.height):
-                counts = np.bincount(span.offsets)
-                return Counts.of_dictionary(pl.Series(np.arange(span.size) + span.low), counts)
+                possible = pl.Series(np.arange(span.size) + span.low)
+                return Counts.of_tally(*EncodedValues(possible, span.offsets).tally(None))
             counted = (
                 frame.lazy().group_by(frame.columns).agg(pl.len().cast(pl.Int64).alias("count")).collect()
             )
@@ -75,10 +76,9 @@ class Counts:
         return _added_up(frame, np.array(sums))
 
     @staticmethod
-    def of_dictionary(values: pl.Series, counts: Array) -> "Counts":
-        """From distinct values, of which some may be unused, and the rows of each."""
-        used = np.flatnonzero(counts)
-        return Counts(keys.key_frame([values.gather(used)]), pl.DataFrame({"count": counts[used]}))
+    def of_tally(values: pl.Series, counts: Array) -> "Counts":
+        """From values and the rows of each. Merge the result if a value may repeat."""
+        return Counts(keys.key_frame([values]), pl.DataFrame({"count": counts}))
 
     @property
     def values(self) -> pl.Series:

@@ -9,6 +9,7 @@ import polars as pl
 
 from scalers import floats, keys, ragged
 from scalers.column_types import Feature
+from scalers.encoded import EncodedValues
 from scalers.ragged import Array
 from scalers.stats import moments, variation
 from scalers.stats.batch import Batch, as_features
@@ -115,25 +116,17 @@ class PartitionSampler:
         for view, sample in self._samples.items():
             if chosen := [at for at, name in enumerate(names) if name in self._columns[view]]:
                 drawn = (block if len(chosen) == block.width else block[:, chosen])[sample.positions]
-                for features, frame in as_features([names[at] for at in chosen], drawn):
-                    self._found[view].append(self._measure(view, features, frame))
+                self._add_drawn(view, [names[at] for at in chosen], drawn)
         for at, name in enumerate(names):
             if name in self._counts:
                 self._count(name, block.to_series(at).gather(self._category_sample.positions))
 
-    def add_encoded(self, name: str, encoded: Sequence[tuple[pl.Series, Array]], kept: Array | None) -> None:
-        """Count a column of dictionaries and indices, of whose rows the batch has those in `kept`."""
-        if name not in self._counts:
-            return
-        positions = self._category_sample.positions
-        positions = positions if kept is None else np.flatnonzero(kept)[positions]
-        picks, first_row, first_entry = np.empty_like(positions), 0, 0
-        for dictionary, indices in encoded:
-            is_here = (positions >= first_row) & (positions < first_row + len(indices))
-            picks[is_here] = indices[positions[is_here] - first_row].astype(np.intp) + first_entry
-            first_row, first_entry = first_row + len(indices), first_entry + len(dictionary) + 1
-        entries = pl.concat([dictionary.extend_constant(None, 1) for dictionary, _ in encoded])
-        self._count(name, entries.gather(picks))
+    def add_encoded(self, name: str, column: EncodedValues) -> None:
+        for view, sample in self._samples.items():
+            if name in self._columns[view]:
+                self._add_drawn(view, [name], column.gather(sample.positions).alias("0").to_frame())
+        if name in self._counts:
+            self._count(name, column.gather(self._category_sample.positions))
 
     def finish(self) -> dict[PartitionView, Variation]:
         return {view: Variation.side_by_side(parts) for view, parts in self._found.items()}
@@ -166,6 +159,9 @@ class PartitionSampler:
         cell_keys = keys.key_frame([pl.Series(np.array(owners)), *groups.keys[chosen]])
         sample = _draw(cell_keys, offsets[:-1], offsets[1:], weights, _GROUP_DRAWS)
         return sample._replace(positions=order[sample.positions])
+
+    def _add_drawn(self, view: PartitionView, names: Sequence[str], drawn: pl.DataFrame) -> None:
+        self._found[view] += [self._measure(view, *each) for each in as_features(names, drawn)]
 
     def _measure(self, view: PartitionView, features: list[Feature], drawn: pl.DataFrame) -> Variation:
         sample = self._samples[view]

@@ -107,14 +107,13 @@ def test_encoded_text_gives_the_rows_and_is_fetched_once(tmp_path_factory, table
     spans, fetch = [], source.read
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reader, "_FEWEST_ENCODED_ROWS", 1)
-        patch.setattr(reader, "_MOST_ENCODED_BYTES_PER_ROW", 100)
+        patch.setattr(reader, "_MOST_TEXT_BYTES_PER_ROW", 100)
         patch.setattr(source, "read", lambda ranges: spans.extend(ranges) or fetch(ranges))
         encoded = reader.read_encoded([whole(source)], source.footer.schema.columns["k"])
-    rows = [[*dictionary, None][index] for dictionary, indices in encoded for index in indices]
-    assert rows == table["k"].to_pylist()
+    assert encoded.gather(np.arange(len(table))).to_list() == table["k"].to_pylist()
     assert len(spans) == len(set(spans)) == len(source.footer.groups)
     if options["use_dictionary"] and options["dictionary_pagesize_limit"] > 1000:
-        assert all(len(dictionary) <= 60 for dictionary, _ in encoded)
+        assert len(encoded.dictionary) <= 60 * len(source.footer.groups) + 1
 
 
 @pytest.mark.parametrize("options", [{"use_dictionary": False}, {"row_group_size": 1000}])

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from scalers import column_types, floats, keys
+from scalers.encoded import EncodedValues
 from scalers.errors import DataError, MixedTypesError
 from scalers.folds import Folds
 from scalers.forks import use_polars
@@ -22,7 +23,6 @@ from scalers.steps.step import Domain
 from scalers.threads import parallel_map
 
 if TYPE_CHECKING:
-    from scalers.dataset.reader import EncodedValues
     from scalers.dataset.where import Condition
 
 BATCH_ROWS = 1 << 20
@@ -44,8 +44,8 @@ class Rows(Protocol):
     def read(self, names: Sequence[str]) -> pl.DataFrame:
         """These columns in order, under any names. Partition keys are text, and absent ones null."""
 
-    def read_encoded(self, name: str) -> "Sequence[EncodedValues] | None":
-        """A column as dictionaries and indices, if it is stored so."""
+    def read_encoded(self, name: str) -> EncodedValues | None:
+        """A column as a dictionary and indices, if it is stored so."""
 
 
 @dataclass
@@ -144,10 +144,10 @@ def aggregate(
     )
     ours = dict.fromkeys(columns.cut(wanted.columns))
     widths = {name: rows.width(name) for name in wanted.vectors}
-    only_counted = [name for name in ours if name not in wanted.numbers[RAW] and name not in controls]
-    first, *later = _blocks(
-        [name for name in ours if name in wanted.numbers[RAW] and name not in controls], widths, rows.count
-    )
+    bulks = {name: _TEXT_WIDTH for name in wanted.counts if name and name not in wanted.numbers[RAW]} | widths
+    unread = [name for name in ours if name not in controls]
+    tallied = [name for name in unread if name in wanted.tallied]
+    first, *later = _blocks([name for name in unread if name not in wanted.tallied], bulks, rows.count)
 
     frame = rows.read([*first, *controls]) if first or controls else pl.DataFrame()
     control = {name: frame.to_series(len(first) + at) for at, name in enumerate(controls)}
@@ -187,12 +187,30 @@ def aggregate(
             _check_domains(names, block, wanted.domains)
             batch.add(names, block)
 
+    def tally(name: str) -> tuple[EncodedValues, pl.Series, Array] | None:
+        if (column := rows.read_encoded(name)) is None:
+            return None
+        column = column.filter(selection.kept)
+        return column, *column.tally(selection.weights)
+
     measure([*first, *controls], frame)
     del frame  # one block in memory at a time
     for block in later:
         measure(block, rows.read(block))
-    undone = [name for name in only_counted if not counter.add_encoded(name, rows, sampler)]
-    for block in _blocks(undone, dict.fromkeys(undone, _TEXT_WIDTH), rows.count) if undone else ():
+    undone = []
+    for name, encoded in zip(tallied, parallel_map(tally, tallied), strict=True):
+        if encoded is None:
+            undone.append(name)
+            continue
+        column, values, counts = encoded
+        sampler.add_encoded(name, column)
+        if name in wanted.numbers[RAW]:
+            _check_domains([name], values.to_frame(), wanted.domains)
+            batch.add_tally(name, values, counts)
+        else:
+            view = CountView(name)
+            counter.counts[view] = Counts.merge(view, [Counts.of_tally(values, counts)])
+    for block in _blocks(undone, bulks, rows.count) if undone else ():
         measure(block, rows.read(block))
 
     statistics = Statistics(batch.finish(), counter.finish(), sampler.finish())
@@ -233,27 +251,10 @@ class _Counter:
             zip((view for view, _ in work), parallel_map(lambda item: self._count(*item), work), strict=True)
         )
 
-    def add_encoded(self, name: str, rows: Rows, sampler: PartitionSampler) -> bool:
-        """Count a column by its dictionaries' indices, if it has such and only plain counts are wanted."""
-        view = CountView(name)
-        if self.views[name] != [view] or not (encoded := rows.read_encoded(name)):
-            return False
-        kept, weights = self.selection.kept, self.selection.weights
-        sampler.add_encoded(name, encoded, kept)
-        counts, start, first_weight = [], 0, 0
-        for dictionary, indices in encoded:
-            own = indices if kept is None else indices[kept[start : start + len(indices)]]
-            own_weights = None if weights is None else weights[first_weight : first_weight + len(own)]
-            counts.append(np.bincount(own, own_weights, len(dictionary) + 1))
-            start, first_weight = start + len(indices), first_weight + len(own)
-        values = pl.concat([dictionary.extend_constant(None, 1) for dictionary, _ in encoded])
-        self.counts[view] = Counts.merge(view, [Counts.of_dictionary(values, np.concatenate(counts))])
-        return True
-
     def finish(self) -> dict[CountView, Counts]:
         for view in self.views.get(None, ()):
             if view == CountView(None) and self.selection.weights is None:
-                self.counts[view] = Counts.of_dictionary(pl.Series([None]), np.array([self.rows]))
+                self.counts[view] = Counts.of_tally(pl.Series([None]), np.array([self.rows]))
             else:
                 self.counts[view] = self._count(view, pl.Series(dtype=pl.Boolean).clear(self.rows))
         return self.counts

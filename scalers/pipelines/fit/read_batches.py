@@ -9,7 +9,8 @@ import polars as pl
 
 from scalers.dataset.folder_keys import key_values
 from scalers.dataset.listing import DataFile
-from scalers.dataset.reader import EncodedValues, ParquetFile, Part, read_columns, read_encoded
+from scalers.dataset.reader import ParquetFile, Part, read_columns, read_encoded
+from scalers.encoded import EncodedValues
 from scalers.errors import DataError
 from scalers.execution.cancel import Token
 from scalers.parquet.footer import Group
@@ -63,7 +64,7 @@ class FileRows:
             [self._column(name, found.get(name)).alias(str(at)) for at, name in enumerate(names)]
         )
 
-    def read_encoded(self, name: str) -> list[EncodedValues] | None:
+    def read_encoded(self, name: str) -> EncodedValues | None:
         column = self._columns.get(name)
         if not column or name in self.layout.keys or not (encoded := read_encoded(self.parts, column)):
             return None

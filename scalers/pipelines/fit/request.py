@@ -74,13 +74,17 @@ class Layout(NamedTuple):
 
 
 class LayoutRequest(NamedTuple):
-    """What to measure in rows of one layout. `columns` has all that are measured, in the layout's order."""
+    """What to measure in rows of one layout. `columns` has all that are measured, in the layout's order.
+
+    `tallied` has those that are best measured from their dictionaries' entries and the rows of each.
+    """
 
     columns: list[str]
     numbers: NumbersRequest
     counts: dict[str | None, list[CountView]]
     vectors: list[str]
     domains: dict[str, Domain]
+    tallied: frozenset[str]
 
 
 class StatisticsRequest(NamedTuple):
@@ -194,16 +198,28 @@ def _for_layout(layout: Layout, request: StatisticsRequest) -> LayoutRequest:
             for view, needs_summary in step.views if is_number else ():
                 numbers[view][name] = needs_summary or numbers[view].get(name, False)
             if step.counts or not (is_number and step.views):
-                counted = step.counts or CountView(None, presence_only=True)
-                counts.setdefault(name, {})[counted._replace(column=name)] = None
+                how = step.counts or CountView(None, presence_only=True)
+                counts.setdefault(name, {})[how._replace(column=name)] = None
             if step.domain and (name not in domains or domains[name].above < step.domain.above):
                 domains[name] = step.domain
     # Reading in the order of the file keeps neighbouring chunks in one request.
     columns = [name for name in types if name in numbers[RAW] or name in counts]
     vectors = [name for name in columns if column_types.is_vector(types[name])]
-    return LayoutRequest(
-        columns, numbers, {name: list(views) for name, views in counts.items()}, vectors, domains
-    )
+    counted = {name: list(views) for name, views in counts.items()}
+    return LayoutRequest(columns, numbers, counted, vectors, domains, _tallied(numbers, counted, types))
+
+
+def _tallied(
+    numbers: NumbersRequest, counts: dict[str | None, list[CountView]], types: dict[str, str]
+) -> frozenset[str]:
+    """Text that is only counted, and numbers without groups that take long to convert or to compute on."""
+    text = {name for name, views in counts.items() if name and views == [CountView(name)]}
+    text = {name for name in text if not column_types.is_number(types[name])}
+    costly = {
+        name for view, names in numbers.items() for name in names if view.through or types[name] == "decimal"
+    }
+    grouped = {name for view, names in numbers.items() if view.keys for name in names}
+    return frozenset(text | (costly - grouped - counts.keys()))
 
 
 def _check_controls(request: StatisticsRequest, types: dict[str, str]) -> None:

@@ -1,0 +1,72 @@
+"""Where a fit has two routes to one statistic, they must agree."""
+
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import scalers
+from scalers.dataset import reader
+from scalers.stats import groups
+from tests.parquet.editing import writer_options
+from tests.support.files import write
+
+STEPS = [
+    scalers.Chain(["count"], steps=[scalers.Impute(strategy="median"), scalers.Standard(log1p=True)]),
+    scalers.MinMax(["price"]),
+    scalers.Standard(["size"], log1p=True),
+    scalers.Ordinal(["name"]),
+]
+
+
+def table_with_repeats(random, rows):
+    def drawn(values, kind=None):
+        return pa.array(values, kind).take(random.integers(0, len(values), rows))
+
+    return pa.table(
+        {
+            "count": drawn([*range(0, 900, 7), None]),
+            "price": drawn([*(Decimal(cents) / 100 for cents in range(-50, 50)), None], pa.decimal128(9, 2)),
+            "size": drawn([0.0, 0.5, 1e30, np.inf, np.nan, None], pa.float32()),
+            "name": drawn([*(f"name {number}" for number in range(80)), "", None]),
+            "w": drawn([0, 1, 3]),
+        }
+    )
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 99), writer_options, st.sampled_from([None, "w"]), st.sampled_from([None, "w < 3"]))
+def test_dictionaries_give_the_statistics_of_their_rows(tmp_path_factory, seed, options, weight, where):
+    folder, random = tmp_path_factory.mktemp("tally"), np.random.default_rng(seed)
+    for day in range(2):
+        write(folder / f"day={day}" / "0.parquet", table_with_repeats(random, 400), **options)
+    by_rows = scalers.fit(folder, STEPS, weight=weight, where=where)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reader, "_FEWEST_ENCODED_ROWS", 1)
+        patch.setattr(reader, "_MOST_TEXT_BYTES_PER_ROW", 1000)
+        patch.setattr(reader, "_MOST_NUMBER_BYTES_PER_ROW", 1000)
+        by_entries = scalers.fit(folder, STEPS, weight=weight, where=where)
+    assert_frame_equal(by_entries.parameters, by_rows.parameters, rel_tol=1e-13, abs_tol=0)
+    assert_frame_equal(by_entries.categories("name"), by_rows.categories("name"))
+    assert by_entries.result.missing == by_rows.result.missing
+    assert by_entries.result.reports == by_rows.result.reports
+
+
+@given(
+    st.lists(
+        st.none() | st.builds(str.__add__, st.sampled_from(["", "user_00"]), st.text("a\0é1", max_size=9)),
+        unique=True,
+    )
+)
+def test_text_is_sorted_by_its_bytes_with_null_first(texts):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(groups, "_WORTH_PREFIXES", 1)
+        order = groups.sorting_order(pl.Series(texts, dtype=pl.String))
+    assert [texts[at] for at in order] == sorted(
+        texts, key=lambda text: (text is not None, (text or "").encode())
+    )
