@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import skops.io
-from sklearn import datasets, preprocessing
+from sklearn import config_context, datasets, preprocessing
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
@@ -185,6 +185,15 @@ def test_a_frozen_fit_of_files_stays_as_it_is_through_cross_validation():
     assert pipeline.fit(WINE.data, WINE.target)[0].fitted_.artifact_id == fitted.artifact_id
 
 
+def test_routed_weights_reach_the_scaler_and_pass_a_frozen_one():
+    X, y = [[0], [2], [99]], [0, 1, 1]
+    with config_context(enable_metadata_routing=True):
+        frozen = Scaler.frozen(scalers.fit(np.array([[0], [4]]), MinMax()))
+        rest = [each.set_fit_request(sample_weight=True) for each in (Scaler(), LogisticRegression())]
+        pipeline = make_pipeline(frozen, *rest).fit(X, y, sample_weight=[1, 1, 0])
+        assert pipeline[:2].transform(X[:2]).tolist() == [[-1], [1]]
+
+
 def test_a_frozen_fit_works_before_fit_is_called():
     frozen = Scaler.frozen(
         scalers.fit(pl.DataFrame({"k": ["a", "b"], "x": [10, 14]}), [Standard(), OneHot()])
@@ -200,6 +209,8 @@ def test_a_frozen_fit_works_before_fit_is_called():
 def test_a_frozen_target_encoding_never_shows_a_row_its_own_target(orders):
     fitted = scalers.fit(orders, TARGET)
     frozen, without_folds = Scaler.frozen(fitted), orders[["colour"]]
+    with pytest.raises(scalers.DataError, match="new_rows"):
+        frozen.transform(without_folds)
     np.testing.assert_allclose(frozen.fit_transform(orders).T, [out_of_fold(orders)])
     np.testing.assert_allclose(frozen.transform(orders).T, [out_of_fold(orders)])
     from_all_folds = [encoded_by_scikit_learn(orders, orders)]

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 from sklearn import preprocessing
 
 import scalers
-from scalers import MinMax, OneHot, Ordinal, Standard, TargetMean
+from scalers import Bins, MinMax, OneHot, Ordinal, Standard, TargetMean
 from scalers.sklearn import Scaler
 
 LIBRARIES = {
@@ -50,6 +51,45 @@ def test_an_array_with_text_or_codes_is_inverted(given, steps):
     assert [[None if pd.isna(value) else value for value in row] for row in restored] == list(
         map(list, frame.rows())
     )
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("types", ["f8 f8 f8", "f4 f4 f4", "f4 i4 f4", "i8 i8 i4", "f4 f8 i8"])
+def test_a_frame_of_plain_numbers_gives_as_an_array_what_it_gives_as_a_frame(library, types):
+    random = np.random.default_rng(0)
+    columns = {
+        name: random.lognormal(3, 1, 50).astype(kind) for name, kind in zip("abc", types.split(), strict=True)
+    }
+    frame = pl.DataFrame(columns).with_columns(pl.when(pl.col("b") > 9).then("b"))
+    frame = frame.to_pandas() if library == "pandas" else frame
+    steps = [Standard(["b", "a"]), MinMax(["c"], suffix="_unit"), Bins(["b"], suffix="_bin")]
+    scaler = Scaler(steps).fit(frame)
+    array = scaler.transform(frame)
+    expected = pl.DataFrame(scaler.set_output(transform=library).transform(frame)).cast(pl.Float64)
+    np.testing.assert_array_equal(array, expected)
+
+
+def test_a_frozen_fit_refuses_a_frame_that_it_has_scaled():
+    frozen = Scaler.frozen(scalers.fit(pl.DataFrame({"x": [1, 3]}), Standard(suffix="_z")))
+    with pytest.raises(scalers.DataError, match="'x_z' is there already"):
+        frozen.transform(pl.DataFrame({"x": [1], "x_z": [-1]}))
+
+
+def test_large_integer_keys_stay_apart_beside_floats():
+    frame = pd.DataFrame({"k": [2**60, 2**60, 2**60 + 1, 2**60 + 1], "x": [1.0, 3, 10, 30]})
+    assert Scaler(Standard(["x"], by=["k"])).fit_transform(frame)[:, 1].tolist() == [-1, 1, -1, 1]
+
+
+def test_names_are_ignored_with_a_warning_after_the_fit_of_an_array():
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        assert Scaler().fit([[10], [14]]).transform(pl.DataFrame({"price": [16]})).tolist() == [[2]]
+
+
+def test_a_vector_stays_one_column_and_a_sparse_matrix_is_refused():
+    scaler = Scaler(Standard(["v"])).set_output(transform="polars")
+    assert scaler.fit_transform(pl.DataFrame({"v": [[1, 2], [3, 6]]})).rows() == [([-1, -1],), ([1, 1],)]
+    with pytest.raises(TypeError, match="dense data is required"):
+        Scaler().fit(sparse.eye(2))
 
 
 def test_groups_and_suffixes_on_a_frame():
@@ -106,6 +146,16 @@ def test_lazy_data_stays_lazy(lazy, weights):
     twin = preprocessing.StandardScaler().fit(NUMBERS, sample_weight=None if weights is None else WEIGHTS)
     np.testing.assert_allclose(result, twin.transform(NUMBERS))
     np.testing.assert_allclose(restored, NUMBERS)
+
+
+def test_a_dask_frame_with_numbers_for_labels_stays_a_frame():
+    frame = dd.from_pandas(pd.DataFrame([[10], [14]], index=[5, 7]), 2)
+    assert Scaler().fit_transform(frame).compute().to_dict() == {"x0": {5: -1, 7: 1}}
+
+
+def test_a_dask_array_needs_two_dimensions():
+    with pytest.raises(ValueError, match="Expected 2D array"):
+        Scaler().fit(da.arange(4))
 
 
 def test_a_dask_frame_is_encoded_with_a_target_from_y():

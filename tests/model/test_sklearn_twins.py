@@ -1,6 +1,7 @@
 """Fits from and to scikit-learn's own scalers."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn import datasets, preprocessing
@@ -32,6 +33,19 @@ def test_a_deployed_scaler_keeps_its_numbers_both_ways(twin):
     for back in (imported.to_sklearn(), scalers.fit(training, imported.steps).to_sklearn()):
         assert (type(back), back.get_params()) == (type(twin), twin.get_params())
         np.testing.assert_allclose(back.transform(new)[:, :-1], expected[:, :-1], 1e-12, 1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "boolean", "Sparse[bool]", "Sparse[int]"])
+def test_dummies_are_scaled_as_scikit_learn_scales_them(dtype):
+    frame = pd.get_dummies(WINE.target, prefix="kind").assign(ash=WINE.data["ash"])
+    twin = preprocessing.StandardScaler().fit(frame)
+    imported, expected = scalers.from_sklearn(twin), twin.transform(frame)
+    typed = frame.astype(dict.fromkeys(frame.columns[:3], dtype))
+    np.testing.assert_allclose(imported.transform(typed).to_numpy(float), expected)
+    np.testing.assert_allclose(list(imported.transform_one(frame.iloc[0].to_dict()).values()), expected[0])
+    frame.to_parquet("in.parquet")
+    scalers.transform("in.parquet", "out.parquet", imported)
+    np.testing.assert_allclose(pd.read_parquet("out.parquet"), expected)
 
 
 def test_a_scaler_fitted_on_an_array_can_be_given_names():

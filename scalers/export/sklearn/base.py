@@ -1,7 +1,7 @@
 """Applying a fit as a scikit-learn transformer does, with only the public names of scikit-learn."""
 
 import io
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from scalers.errors import ConfigError
 from scalers.export.sklearn import inputs, parameters, tables
 from scalers.export.sklearn.tables import Container
-from scalers.formula.plan import column_order
+from scalers.formula.plan import Plan, column_order
 from scalers.frames.transformer import Transformer
 from scalers.model.scaler import FittedScaler, load
 from scalers.ragged import Array
@@ -38,17 +38,13 @@ class BaseScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     def inverse_transform(self, X: Any) -> Any:
         """The input's columns again, in the container that `transform` gives."""
         check_is_fitted(self)
-        names = tables.column_names(X)
-        data = X if names is not None else inputs.as_array(X)
+        data, names = X, tables.column_names(X)
         if names is None:
-            data, names = (
-                data if tables.is_lazy(data) else np.asarray(data),
-                list(self.get_feature_names_out()),
-            )
-            inputs.require_width(data, names)
+            names = list(self.get_feature_names_out())
+            data = inputs.array_of(X, names)
         transformer = self.fitted_.transformer(inverse=True)
         added = {output.name for output in self._forward.plan.outputs if not output.replaces}
-        return self._apply(transformer, data, names, dropped=added, original=X)
+        return self._apply(transformer, data, names, added, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives."""
@@ -81,7 +77,9 @@ class BaseScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         super().__setstate__({name: _unpacked(value) for name, value in state.items()})
 
     def _array_names(self, width: int) -> list[str]:
-        """The fit's names for the columns of an array."""
+        """The names of an array's columns: those of the frame that `fit` saw, or else x0, x1, ..."""
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
         return [f"x{place}" for place in range(width)]
 
     def _are_new(self, names: Sequence[str], is_fitting: bool) -> bool:
@@ -92,8 +90,6 @@ class BaseScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         return inputs.validate(self, X, reset=False, optional=self._withheld)
 
     def _input_names(self) -> list[str]:
-        if hasattr(self, "feature_names_in_"):
-            return list(self.feature_names_in_)
         return self._array_names(self.n_features_in_)
 
     @property
@@ -104,9 +100,8 @@ class BaseScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     def _withheld(self) -> set[str]:
         """The columns that would give the target away."""
         targets = {name for record in self.fitted_.model.steps for name in _targets(record.options)}
-        return targets | {
-            fit.settings.fold_by for fit in self.fitted_.fits if fit.settings.fold_by is not None
-        }
+        folds = {fit.settings.fold_by for fit in self.fitted_.fits if fit.settings.fold_by is not None}
+        return targets | folds
 
     def _names_out(self, shown: Mapping[str, str]) -> Array:
         """`shown` has each input column, with the name to use for it."""
@@ -119,32 +114,29 @@ class BaseScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
 
     def _transform(self, X: Any, is_fitting: bool) -> Any:
         data = self._validated(X)
-        names = tables.column_names(data)
-        if names is None:
-            names = (
-                self._input_names() if hasattr(self, "n_features_in_") else self._array_names(data.shape[1])
-            )
+        names = tables.column_names(data) or self._array_names(data.shape[1])
         transformer = self.fitted_.transformer(new_rows=self._are_new(names, is_fitting))
-        return self._apply(transformer, data, names, dropped=self._withheld, original=X)
+        return self._apply(transformer, data, names, self._withheld, X)
 
-    def _apply(
-        self,
-        transformer: Transformer,
-        data: Any,
-        names: list[str],
-        *,
-        dropped: Collection[str],
-        original: Any,
-    ) -> Any:
-        outputs = transformer.plan.outputs
-        if tables.is_matrix(data) and all(output.dtype.is_numeric() for output in outputs):
+    def _apply(self, transformer: Transformer, data: Any, names: list[str], dropped: set[str], X: Any) -> Any:
+        """`data` is X as it was validated, and `names` has its columns."""
+        plan, container = transformer.plan, self._container or get_config()["transform_output"]
+        made = [each if isinstance(each, str) else each.name for each in column_order(names, plan.outputs)]
+        kept = [name for name in made if name not in dropped]
+        if container == "default" and tables.has_plain_numbers(data) and _needs_no_frame(plan, names, made):
+            data = data.to_numpy()  # for a wide frame, this is ten times as fast as column by column
+        if tables.is_matrix(data) and all(output.dtype.is_numeric() for output in plan.outputs):
             result = transformer.array(data, [names])
         else:
             result = transformer.apply(tables.as_frame(data, names))
-        made = [each if isinstance(each, str) else each.name for each in column_order(names, outputs)]
-        kept = [name for name in made if name not in dropped]
-        container = self._container or get_config()["transform_output"]
-        return tables.convert(tables.select(result, made, kept), kept, container, original)
+        return tables.convert(tables.select(result, made, kept), kept, container, X)
+
+
+def _needs_no_frame(plan: Plan, names: Sequence[str], made: Sequence[str]) -> bool:
+    """Floats would round an integer key, and only a frame has an index, or reports a repeated name."""
+    reads_numbers = set(plan.inputs.values()) == {"number"}
+    are_distinct = all(len(set(each)) == len(each) for each in (names, made))
+    return reads_numbers and are_distinct and plan.inputs.keys() <= set(names)
 
 
 def _targets(options: Mapping[str, Any]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import msgspec
 
 from scalers.dataset.store import PathLike
-from scalers.errors import ConfigError, DataError, abridge
+from scalers.errors import DataError, abridge
 from scalers.export.sklearn import inputs, parameters, tables
 from scalers.export.sklearn.base import BaseScaler
 from scalers.model.scaler import FittedScaler, resolve
@@ -16,6 +16,7 @@ from scalers.ragged import Array
 from scalers.steps import Standard, Step
 from scalers.steps.registry import as_steps
 
+_DEFAULT = Standard()
 _WEIGHT = "sample weight"
 
 
@@ -49,8 +50,8 @@ class Scaler(BaseScaler):
     def frozen(fitted: FittedScaler | PathLike, *, new_rows: bool = False) -> "FrozenScaler":
         """A pipeline step that applies a fit, or an artifact, and that fitting leaves as it is.
 
-        Any row may have been in that fit, so a `TargetMean` encodes it from the other folds. Only
-        `transform` of a frame without `fold_by` takes the rows as new.
+        Any row may have been in that fit, so a `TargetMean` encodes it from the other folds. Once the
+        pipeline is fitted, a frame without `fold_by` is taken as new.
 
         Args:
             fitted: A fit, or the path of an artifact.
@@ -82,7 +83,7 @@ class Scaler(BaseScaler):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         own: dict[str, Any] = super().get_params(deep=False)
-        return own | parameters.nested(self._valid_steps()) if deep else own
+        return own | parameters.nested(self._unchecked_steps()) if deep else own
 
     def set_params(self, **params: Any) -> Self:
         """Also takes a step by its method's name, or an option alone for every step that has it."""
@@ -93,21 +94,20 @@ class Scaler(BaseScaler):
         return self
 
     def __sklearn_tags__(self) -> Any:
-        tags, steps = super().__sklearn_tags__(), self._valid_steps()
+        tags, steps = super().__sklearn_tags__(), self._unchecked_steps()
         tags.transformer_tags.preserves_dtype = [
             name for name in ("float64", "float32") if all(step.output_type([name]) == name for step in steps)
         ]
         return tags
 
     def _steps(self) -> list[Step]:
-        return as_steps(Standard() if self.steps is None else self.steps)
+        return as_steps(_DEFAULT if self.steps is None else self.steps)
 
-    def _valid_steps(self) -> list[Step]:
+    def _unchecked_steps(self) -> list[Step]:
         """For the methods that must not fail before `fit`, whatever `steps` holds."""
-        try:
-            return self._steps()
-        except ConfigError:
-            return []
+        steps = _DEFAULT if self.steps is None else self.steps
+        listed = steps if isinstance(steps, list | tuple) else [steps]
+        return [step for step in listed if isinstance(step, Step)]
 
 
 class FrozenScaler(BaseScaler):
@@ -133,7 +133,7 @@ class FrozenScaler(BaseScaler):
     def fitted_(self) -> FittedScaler:  # type: ignore[override]
         return self.fitted
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         inputs.validate(self, X, reset=True)
         self._forward.plan.require(self._input_names(), "X")
         return self
@@ -150,6 +150,8 @@ class FrozenScaler(BaseScaler):
         return FrozenScaler(self.fitted, new_rows=self.new_rows).set_output(transform=self._container)
 
     def _array_names(self, width: int) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return super()._array_names(width)
         layouts = self._forward.layouts
         for names in layouts:
             if len(names) == width:
@@ -161,7 +163,8 @@ class FrozenScaler(BaseScaler):
 
     def _are_new(self, names: Sequence[str], is_fitting: bool) -> bool:
         has_folds = any(fit.settings.fold_by in names for fit in self.fitted.fits)
-        return self.new_rows or not (is_fitting or has_folds)
+        is_predicting = hasattr(self, "n_features_in_") and not is_fitting
+        return self.new_rows or (is_predicting and not has_folds)
 
     def _validated(self, X: Any) -> Any:
         if hasattr(self, "n_features_in_"):

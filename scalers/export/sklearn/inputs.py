@@ -1,5 +1,6 @@
 """Checking what an estimator is given, with the errors and warnings that scikit-learn's users know."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from datetime import date, time, timedelta
 from typing import Any
@@ -20,9 +21,11 @@ def validate(estimator: Any, X: Any, *, reset: bool, optional: Collection[str] =
     """X as a frame with names, a Dask array or a NumPy array. A frame may lack the `optional` columns."""
     names = tables.column_names(X)
     if names is None or not (reset or hasattr(estimator, "feature_names_in_")):
-        array = as_array(X)
+        if names is not None:
+            warnings.warn("X has feature names, but Scaler was fitted without feature names", stacklevel=2)
+        array = _as_array(X)
         if tables.is_lazy(array):
-            validate_data(estimator, np.empty((0, *array.shape[1:])), reset=reset, skip_check_array=True)
+            validate_data(estimator, np.zeros((1, *array.shape[1:])), reset=reset)  # for its shape alone
             return array
         dtype = None if _holds_text(array) else "numeric"
         return validate_data(estimator, array, reset=reset, dtype=dtype, ensure_all_finite=False)
@@ -35,7 +38,16 @@ def validate(estimator: Any, X: Any, *, reset: bool, optional: Collection[str] =
     return X
 
 
-def as_array(X: Any) -> Any:
+def array_of(X: Any, names: Sequence[str]) -> Any:
+    """X, which has no names of its own, as a Dask or NumPy array with these columns."""
+    array = _as_array(X)
+    array = array if tables.is_lazy(array) else np.asarray(array)
+    if array.shape[1:] != (len(names),):
+        raise DataError(f"X has the shape {array.shape}, but needs {len(names)} columns: {abridge(names)}")
+    return array
+
+
+def _as_array(X: Any) -> Any:
     """A frame whose names are not used, or rows that mix text and numbers, as an array."""
     if kinds.is_dask_frame(X):
         return X.to_dask_array()
@@ -46,7 +58,7 @@ def as_array(X: Any) -> Any:
             )
         return tables.as_array(X)
     if tables.is_pandas(X) and not any(isinstance(label, str) for label in X.columns):
-        return tables.as_array(X)
+        return X.to_numpy() if tables.has_plain_numbers(X) else tables.as_array(X)
     if isinstance(X, list | tuple) and _holds_text(objects := np.array(X, object)):
         return objects
     return X
@@ -111,8 +123,3 @@ def _one_for_each_row(values: Any, data: Any, name: str) -> Any:
     if array.ndim != 1 or (not tables.is_lazy(data) and len(array) != len(data)):
         raise DataError(f"{name} has the shape {array.shape}, but needs one value for each row of X")
     return array
-
-
-def require_width(array: Any, names: Sequence[str]) -> None:
-    if array.shape[1:] != (len(names),):
-        raise DataError(f"X has the shape {array.shape}, but needs {len(names)} columns: {abridge(names)}")

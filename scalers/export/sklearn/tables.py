@@ -24,6 +24,13 @@ def is_matrix(data: Any) -> bool:
     return is_array and data.dtype.kind in "iufb"
 
 
+def has_plain_numbers(data: Any) -> bool:
+    """Whether it is a frame whose own `to_numpy` gives the numbers that `as_array` would."""
+    if isinstance(data, pl.DataFrame):
+        return set(data.dtypes) <= {pl.Float64(), pl.Float32(), pl.Int64(), pl.Int32()}
+    return is_pandas(data) and set(data.dtypes) <= set(map(np.dtype, ("f8", "f4", "i8", "i4")))
+
+
 def is_lazy(data: object) -> bool:
     return isinstance(data, pl.LazyFrame) or kinds.is_dask_frame(data) or kinds.is_dask_array(data)
 
@@ -34,8 +41,9 @@ def column_names(data: Any) -> list[str] | None:
         return data.collect_schema().names()
     if isinstance(data, pa.Table | pa.RecordBatch):
         return list(data.column_names)
-    if (is_pandas(data) or kinds.is_dask_frame(data)) and all(isinstance(name, str) for name in data.columns):
-        return list(data.columns)
+    if is_pandas(data) or kinds.is_dask_frame(data):
+        labels = data.columns.tolist()
+        return labels if all(isinstance(label, str) for label in labels) else None
     return None
 
 
@@ -85,7 +93,11 @@ def select(data: Any, names: Sequence[str], kept: Sequence[str]) -> Any:
 
 
 def convert(data: Any, names: Sequence[str], container: Container, original: Any) -> Any:
-    """A result in the container that `set_output` asks for. A pandas frame gets the original's index."""
+    """A result in the container that `set_output` asks for. A frame gets the original's index."""
+    if kinds.is_dask_frame(original) and kinds.is_dask_array(data):
+        import dask.dataframe as dd
+
+        return dd.from_dask_array(data, list(names), original.index)
     if is_lazy(data):
         return data
     if container == "default":
