@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import servers
 
 os.environ.update(servers.FAKE_AWS)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as onnxruntime starts
 os.environ.pop("DASK_SCHEDULER_ADDRESS", None)
 
 settings.register_profile(

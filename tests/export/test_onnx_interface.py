@@ -175,6 +175,12 @@ def test_a_row_that_the_file_job_refuses_fails_the_run(step, bad, message):
         run(model, pl.DataFrame([*frame.to_dicts(), frame.row(0, named=True) | bad]))
 
 
+def test_inputs_of_unequal_lengths_fail_the_run():
+    model = scalers.to_onnx(scalers.fit(pl.DataFrame({"a": [1, 2], "b": [3, 4]})))
+    with pytest.raises(Exception, match=r"(?i)invalid expand shape|broadcast"):
+        session_of(model).run(None, {"a": np.ones(2), "b": np.ones(3)})
+
+
 def test_a_vector_of_another_width_fails_the_run():
     model = scalers.to_onnx(scalers.fit(pl.DataFrame({"v": [[1, 2], [3, 4]]}), scalers.Standard(["v"])))
     with pytest.raises(Exception, match="invalid dimensions"):

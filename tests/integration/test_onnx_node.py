@@ -23,20 +23,15 @@ def service(artifact, *flags):
     """Yields a function that posts columns, and gives the answer."""
     command("export", artifact, "--onnx", "model.onnx", *flags)
     port = servers.free_port()
-    environment = {
-        **os.environ,
-        "NODE_PATH": str(ROOT / ".onnxruntime/node_modules"),
-        "ORT_DISABLE_TELEMETRY": "1",
-    }
+    environment = {**os.environ, "NODE_PATH": str(ROOT / ".onnxruntime/node_modules")}
+    serve = ["node", ROOT / "jobs/serve_onnx.js", "model.onnx", port]
 
     def post(columns):
         with closing(HTTPConnection("127.0.0.1", port)) as connection:
             connection.request("POST", "/", json.dumps(columns))
             return json.load(connection.getresponse())
 
-    with servers.process(
-        ["node", ROOT / "jobs/serve_onnx.js", "model.onnx", port], env=environment, stderr=None
-    ) as node:
+    with servers.process(serve, env=environment, stderr=None) as node:
         servers.wait_until(lambda: servers.listening(port) or node.poll() is not None)
         yield post
 

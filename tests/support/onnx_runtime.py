@@ -1,15 +1,11 @@
 """Running an exported model as docs/reference/onnx.md tells a service to."""
 
-import os
 import uuid
 
 import numpy as np
 import onnx
-import polars as pl
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as onnxruntime starts
-
 import onnxruntime
+import polars as pl
 
 MISSING_TEXT = "\uffff"
 MISSING_INTEGER = -(2**63)
@@ -23,9 +19,8 @@ def as_tensor(column, declared):
         return np.array([_as_text(value) for value in column], object)
     if len(tensor_type.shape.dim) == 2:
         width = tensor_type.shape.dim[1].dim_value
-        return np.array([[None] * width if row is None else row for row in column.to_list()], dtype).reshape(
-            -1, width
-        )
+        rows = [[None] * width if row is None else row for row in column.to_list()]
+        return np.array(rows, dtype).reshape(-1, width)
     if dtype != np.int64:
         return np.array(column.to_list(), np.float64).astype(dtype)
     if column.dtype == pl.Time:
@@ -50,9 +45,8 @@ def session_of(model):
 
 def run(model, frame):
     """The outputs, in order."""
-    return session_of(model).run(
-        None, {each.name: as_tensor(frame[each.name], each) for each in model.graph.input}
-    )
+    inputs = {each.name: as_tensor(frame[each.name], each) for each in model.graph.input}
+    return session_of(model).run(None, inputs)
 
 
 def assert_outputs(model, outputs, expected, tolerance=1e-9):
