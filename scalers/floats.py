@@ -1,8 +1,12 @@
 """Columns as NumPy floats. Every interface converts here, so all of them see the same bits."""
 
+from decimal import Decimal
+from typing import Any
+
 import numpy as np
 import polars as pl
 
+from scalers import keys
 from scalers.column_types import POLARS_NUMBERS
 from scalers.errors import DataError
 from scalers.forks import use_polars
@@ -11,6 +15,30 @@ from scalers.ragged import Array
 _TRANSPOSED_AT_ONCE = 1 << 15
 _SHORT = 1 << 15
 _NATIVE = {type(dtype): name for name, dtype in POLARS_NUMBERS.items()}
+_NUMBERS = (int, float, Decimal, np.integer, np.floating, np.bool_)
+_NAN = np.float64("nan")
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64)
+
+
+def number(value: Any) -> np.float64:
+    """A Python value as a float, NaN if it is missing. Unlike NumPy, it reads no text, bytes or date."""
+    if type(value) is float or type(value) is int:
+        return np.float64(value)
+    if keys.is_missing(value):
+        return _NAN
+    if not is_number(value):
+        raise TypeError(f"a {type(value).__name__} is not a number")
+    return np.float64(value)
+
+
+def of_objects(values: Array) -> Array:
+    """An array of Python values as floats: see `number`."""
+    if set(map(type, values.flat)) <= {int, float, bool, type(None)}:
+        return values.astype(np.float64)
+    return np.fromiter(map(number, values.flat), np.float64, values.size).reshape(values.shape)
 
 
 def is_vector(dtype: pl.DataType) -> bool:

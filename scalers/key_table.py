@@ -88,7 +88,7 @@ class KeyTable:
 
     def __init__(self, columns: Sequence[pl.Series]) -> None:
         self.frame = pl.DataFrame([column.alias(f"key{at}") for at, column in enumerate(columns)])
-        self._indexes: dict[tuple[pl.DataType, ...], tuple[HashIndex, Array | None]] = {}
+        self._indexes: dict[object, tuple[HashIndex, Array | None]] = {}
         self._remembered: dict[tuple[Any, ...], int] = {}
 
     def __len__(self) -> int:
@@ -100,17 +100,20 @@ class KeyTable:
     def find(self, columns: Sequence[pl.Series]) -> Array:
         """The position of each row's key, or -1. Keys that cannot be compared are an error."""
         use_polars()
-        converted, is_lost = [], None
+        converted, is_lost, has_bytes = [], None, []
         for column, known in zip(columns, self.frame, strict=True):
             if isinstance(column.dtype, pl.Duration) and known.dtype == pl.Int64:
                 column = column.to_physical()  # as artifacts of format 1 store a duration
             column = keys.canonical(column.alias(""))
             converted.append(_comparable(column, known).alias(known.name))
+            has_bytes.append(converted[-1].dtype == pl.String and pl.Binary in (column.dtype, known.dtype))
+            if has_bytes[-1]:
+                converted[-1] = keys.respell_uuids(converted[-1])
             if converted[-1].null_count() > column.null_count():
                 lost = (converted[-1].is_null() & column.is_not_null()).to_numpy()
                 is_lost = lost if is_lost is None else is_lost | lost
         wanted = pl.DataFrame(converted)
-        index, positions = self._index(tuple(wanted.dtypes))
+        index, positions = self._index(tuple(wanted.dtypes), tuple(has_bytes))
         found = index.find(wanted)
         if positions is not None:
             found = positions[found]
@@ -127,6 +130,9 @@ class KeyTable:
                 if isinstance(value, timedelta) and dtype == pl.Int64:
                     raise DataError(f"the key {value!r} cannot be matched with whole numbers", "fit again")
             position = int(self.find([keys.from_values([value]) for value in values])[0])
+            if position < 0 and any(map(_may_be_float32, values)):
+                narrow = (float(str(np.float32(v))) if _may_be_float32(v) else v for v in values)
+                position = int(self.find([keys.from_values([value]) for value in narrow])[0])
         # A float equals its narrower twin in a dict, but need not be the same key.
         if len(self._remembered) < _MOST_REMEMBERED and not any(
             isinstance(v, float | np.generic) for v in values
@@ -164,12 +170,20 @@ class KeyTable:
         rows = zip(*(column.to_list() for column in self.frame), strict=True)
         return {row: position for position, row in enumerate(rows)}
 
-    def _index(self, types: tuple[pl.DataType, ...]) -> tuple[HashIndex, Array | None]:
-        """An index of the keys that these types can hold, with their positions and then -1."""
-        if types not in self._indexes:
-            converted = pl.DataFrame(list(map(keys.convert, self.frame, types)))
+    def _index(
+        self, types: tuple[pl.DataType, ...], has_bytes: tuple[bool, ...]
+    ) -> tuple[HashIndex, Array | None]:
+        """An index of the keys that these types can hold, with their positions and then -1.
+
+        `has_bytes` marks the columns in which text meets bytes, so that a UUID has one spelling.
+        """
+        if (types, has_bytes) not in self._indexes:
+            columns = zip(map(keys.convert, self.frame, types), has_bytes, strict=True)
+            converted = pl.DataFrame(
+                [keys.respell_uuids(each) if marked else each for each, marked in columns]
+            )
             positions = None
-            if converted.schema != self.frame.schema:
+            if converted.schema != self.frame.schema or any(has_bytes):
                 pairs = zip(converted, self.frame, strict=True)
                 usable = np.all([(new.is_null() == old.is_null()).to_numpy() for new, old in pairs], axis=0)
                 converted, positions = converted.filter(usable), np.append(np.flatnonzero(usable), -1)
@@ -180,8 +194,13 @@ class KeyTable:
                         f"ones, such as {', '.join(map(repr, self.frame.row(-1)))}",
                         "give the column the type that it had in the fit",
                     )
-            self._indexes[types] = HashIndex(converted), positions
-        return self._indexes[types]
+            self._indexes[types, has_bytes] = HashIndex(converted), positions
+        return self._indexes[types, has_bytes]
+
+
+def _may_be_float32(value: Any) -> bool:
+    """Python has one float, so a row's 0.10000000149011612 may have come from the float32 0.1."""
+    return type(value) is float and not value.is_integer() and float(np.float32(value)) == value
 
 
 def _comparable(column: pl.Series, known: pl.Series) -> pl.Series:
@@ -202,16 +221,20 @@ def _comparable(column: pl.Series, known: pl.Series) -> pl.Series:
                 "give the column an integer type",
             )
         dtype = known.dtype
-    if known.dtype == pl.Binary:
-        return keys.lower_uuids(column)
     converted = keys.convert(column, dtype)
-    if column.dtype == pl.String and dtype.is_temporal():
-        # A date in a spelling that is not understood may well be a known one.
-        unread = column.filter(keys.convert(column, _widest(dtype)).is_null() & column.is_not_null())
-        if len(unread):
-            raise DataError(f"the key {unread[0]!r} cannot be read as a {dtype}, as the fitted ones are")
+    if column.dtype == pl.String:
+        _refuse_unread_dates(column.filter(converted.is_null()).drop_nulls(), dtype)
     return converted
 
 
-def _widest(dtype: pl.DataType) -> pl.DataType:
-    return pl.Datetime("us") if dtype == pl.Date else dtype
+def _refuse_unread_dates(unread: pl.Series, dtype: pl.DataType) -> None:
+    """A date in another spelling may well be a known key, also one such as 20260131 or a pandas period."""
+    if dtype == pl.Date:  # a time of day is understood, and is no date
+        unread = unread.filter(keys.convert(unread, pl.Datetime("us")).is_null())
+    elif not dtype.is_temporal():
+        unread = unread.filter(unread.str.contains(r"^\d{4}[-/Q]\d"))
+    if len(unread):
+        raise DataError(
+            f"the key {unread[0]!r} cannot be read as {dtype}, which the fitted ones are",
+            "give the column the type that it had in the fit",
+        )

@@ -2,6 +2,7 @@
 
 Keys of one type are the same if they are equal, and all missing values are one key. Keys of two
 types are compared in a third that both convert to without loss: see `shared_type` and `convert`.
+A pandas period is the whole number that Parquet stores for it, and an interval is its text.
 A frame of keys names its columns by position, since Polars reads some names as patterns.
 """
 
@@ -55,7 +56,9 @@ def is_missing(value: object) -> bool:
     """Whether a Python value is None, NaN, `pd.NA` or `NaT`."""
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
         return True
-    return isinstance(value, float | Decimal | date | np.generic) and bool(value != value)
+    if isinstance(value, Decimal):
+        return value.is_nan()  # a signalling NaN cannot be compared
+    return isinstance(value, float | date | np.generic) and bool(value != value)
 
 
 def from_values(values: Sequence[Any]) -> pl.Series:
@@ -78,8 +81,10 @@ def _plain_value(value: Any) -> Any:
     if isinstance(value, uuid.UUID):
         return value.bytes
     if type(value).__module__.startswith("pandas"):
-        if type(value).__name__ in ("Interval", "Period"):
-            return str(value)
+        if type(value).__name__ == "Period":
+            return value.ordinal
+        if type(value).__name__ == "Interval":
+            return _interval_text(value)
         if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
             return value.to_numpy()
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -90,6 +95,14 @@ def _plain_value(value: Any) -> Any:
     if not isinstance(value, (*_PLAIN_VALUES, np.generic)):
         raise DataError(f"a {type(value).__name__} cannot be a group's key or a category")
     return value
+
+
+def _interval_text(interval: Any) -> str:
+    """pandas turns (0, 5] into (0.0, 5.0] where a column has gaps."""
+    ends = interval.left, interval.right
+    if all(isinstance(end, float) and end.is_integer() for end in ends):
+        interval = type(interval)(*map(int, ends), interval.closed)
+    return str(interval)
 
 
 def shared_type(types: Sequence[pl.DataType]) -> pl.DataType:
@@ -157,9 +170,12 @@ def _bytes_as_text(key: bytes) -> str:
     return str(uuid.UUID(bytes=key)) if len(key) == 16 else key.decode(errors="backslashreplace")
 
 
-def lower_uuids(text: pl.Series) -> pl.Series:
+def respell_uuids(text: pl.Series) -> pl.Series:
     """Text in which each UUID is spelt as `convert` spells one that came as bytes."""
-    return text.str.to_lowercase().zip_with(text.str.contains(UUID).fill_null(False), text)
+    uuids = text.filter(text.str.contains(UUID)).unique()
+    return text.replace(
+        uuids, pl.Series([_bytes_as_text(uuid.UUID(each).bytes) for each in uuids], dtype=pl.String)
+    )
 
 
 def unify(frames: Sequence[pl.DataFrame], names: Sequence[str]) -> list[pl.DataFrame]:
@@ -191,7 +207,7 @@ def unify(frames: Sequence[pl.DataFrame], names: Sequence[str]) -> list[pl.DataF
 
 def refuse_collisions(original: pl.DataFrame, converted: pl.DataFrame) -> None:
     """Refuse a conversion that makes two keys one."""
-    if original.schema == converted.schema:
+    if original.schema == converted.schema and original.equals(converted):
         return
     distinct = original.to_struct().is_first_distinct()
     original, converted = original.filter(distinct), converted.filter(distinct)

@@ -16,11 +16,10 @@ _LARGEST_READ = 1 << 30
 
 
 def open_store(location: PathLike, options: StorageOptions = None) -> Store:
-    if not isinstance(location, str | os.PathLike) or not os.fspath(location):
-        raise ConfigError(
-            f"expected a path or a URL, not {'an empty one' if location == '' else type(location).__name__}"
-        )
-    url = os.fspath(location)
+    if not isinstance(location, str | os.PathLike):
+        raise ConfigError(f"expected a path or a URL, not {type(location).__name__}")
+    if not (url := os.fspath(location)):
+        raise ConfigError("expected a path or a URL, not an empty one")
     protocol = protocol_of(url)
     return Disk(url) if protocol == "file" else STORES.get(protocol, Store)(url, options)
 

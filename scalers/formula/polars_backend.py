@@ -105,6 +105,8 @@ def _computed(outputs: Sequence[Output], schema: Mapping[str, pl.DataType]) -> p
             made = evaluator.series(dict(zip(inputs, columns, strict=True)), len(columns[0]), notices)
         notices.warn()
         made = [series.alias(str(at)) for at, series in enumerate(made)]
+        if outputs[0].width:  # without a schema, the type that was promised is a list
+            made = [series.cast(dtype) for series, dtype in zip(made, types, strict=True)]
         return pl.DataFrame(made).to_struct() if made[1:] else made[0]
 
     types: list[Any] = [output.polars_type(schema.get(output.source, pl.Null())) for output in outputs]

@@ -29,8 +29,8 @@ def as_matrix(data: Any) -> Array:
         raise DataError(f"an array must hold real numbers, not {array.dtype}", "give other values in a frame")
     if array.dtype.kind not in "iuf" or array.dtype.itemsize > 8 or not array.dtype.isnative:
         try:
-            array = array.astype(np.float64)
-        except (TypeError, ValueError) as error:
+            array = floats.of_objects(array) if array.dtype == object else array.astype(np.float64)
+        except (TypeError, OverflowError) as error:
             raise DataError(
                 f"an array must hold numbers: {first_line(error)}",
                 "give other values in a frame, or one row to transform_one",

@@ -1,12 +1,13 @@
 """Arrow tables and record batches as frames."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
-from scalers import column_types
+from scalers import column_types, keys
 from scalers.errors import DataError, first_line
 from scalers.forks import use_polars
 from scalers.formula.evaluate import Column
@@ -53,14 +54,15 @@ def as_series(values: Any, name: str) -> pl.Series:
         chunks = getattr(values, "chunks", [values])
         values = pa.chunked_array([chunk.dictionary_decode() for chunk in chunks], values.type.value_type)
     if isinstance(values.type, pa.BaseExtensionType):
-        if values.type.extension_name.startswith("pandas."):  # periods and intervals are keys by their text
-            return pl.Series(
-                [None if each is None or each != each else str(each) for each in values.to_pandas()],
-                dtype=pl.String,
-            )
+        if values.type.extension_name == "pandas.interval":
+            interval, closed = sys.modules["pandas"].Interval, values.type.closed
+            ends = values.cast(values.type.storage_type).to_pylist()
+            return keys.from_values([each and interval(**each, closed=closed) for each in ends])
         values = values.cast(values.type.storage_type)
     if pa.types.is_decimal(values.type) and values.type.precision > _WIDEST_POLARS_DECIMAL:
         values = values.cast(pa.float64())
+    if pa.types.is_timestamp(values.type) and values.type.tz:  # Polars lacks offsets such as +05:30
+        values = values.cast(pa.timestamp(values.type.unit, "UTC"))
     try:
         return pl.Series(values).alias("")
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError) as error:
@@ -75,7 +77,8 @@ def as_arrow(output: Output, values: Column, source: pa.DataType | None) -> Any:
     if output.width and pa.types.is_list(source):
         return array.cast(pa.list_(array.type.value_type))
     if output.keeps_type and pa.types.is_dictionary(source):
-        return array.cast(source.value_type).dictionary_encode()
+        is_extension = isinstance(source.value_type, pa.BaseExtensionType)
+        return (array if is_extension else array.cast(source.value_type)).dictionary_encode()
     if output.keeps_type and not isinstance(source, pa.BaseExtensionType):
         return array.cast(source)
     return array

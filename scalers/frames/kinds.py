@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from scalers.errors import ConfigError
+from scalers.errors import ConfigError, DataError
 from scalers.frames.arrow_frame import ArrowFrame
 from scalers.frames.frame import Frame, PolarsFrame
 from scalers.frames.pandas_frame import PandasFrame
@@ -33,6 +34,21 @@ def is_series(data: object) -> bool:
 
 def is_dask_frame(data: object) -> bool:
     return is_instance(data, "dask.dataframe", "DataFrame")
+
+
+@contextmanager
+def explaining_dask_text() -> Iterator[None]:
+    """Dask turns each column of objects into text, such as one of lists, or of None alone."""
+    try:
+        yield
+    except DataError as error:
+        if not error.message.endswith("is not numeric: its type is string"):
+            raise
+        raise DataError(
+            error.message,
+            f"{error.hint}. If it held lists or other objects, Dask made text of them: "
+            'first call dask.config.set({"dataframe.convert-string": False})',
+        ) from None
 
 
 def is_dask_array(data: object) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from scalers import column_types, keys
+from scalers import column_types, floats, keys
 from scalers.errors import DataError, first_line
 from scalers.forks import use_polars
 from scalers.formula.evaluate import Column
@@ -94,6 +94,8 @@ def _type_name(column: Any) -> str:
     present = column.dropna()
     if kind := _OBJECT_TYPES.get(pd.api.types.infer_dtype(present)):
         return kind
+    if all(map(floats.is_number, present)):
+        return "float64"
     first = present.iloc[0]
     if isinstance(first, list | tuple | np.ndarray):
         elements = first if isinstance(first, np.ndarray) else pd.Series(first, dtype=object)
@@ -118,7 +120,10 @@ def _read(column: Any, name: str) -> Column:
         raise DataError(
             f"column {name!r} mixes values of several types", "give it one type, such as with astype(str)"
         )
-    if kind == "other" or (column.dtype == object and kind == "uuid"):
+    if column.dtype == object and kind == "float64":
+        return pl.Series(floats.of_objects(column.to_numpy()), nan_to_null=True)
+    # PyArrow takes no UUID, and no Python int over 63 bits.
+    if kind == "other" or (column.dtype == object and kind in ("uuid", "int64")):
         codes, distinct = pd.factorize(column)
         return keys.from_values(list(distinct)).gather(pl.Series(codes).replace(-1, None))
     return arrow_frame.as_series(pa.array(column, from_pandas=True), name)
@@ -153,11 +158,18 @@ def _in_own_type(source: Any, filled: pl.Series) -> Any:
     fills = filled.filter(is_missing).to_list()
     if isinstance(source.dtype, pd.SparseDtype):
         source = source.sparse.to_dense()
-    if isinstance(source.dtype, pd.CategoricalDtype):
+    if isinstance(source.dtype, pd.IntervalDtype):
+        source = source.astype("category")
+    if isinstance(source.dtype, pd.PeriodDtype):
+        fills = [pd.Period(ordinal=each, freq=source.dtype.freq) for each in fills]
+    elif isinstance(source.dtype, pd.CategoricalDtype):
         known = source.cat.categories
-        by_text = dict(zip(map(str, known), known, strict=True))
-        fills = [by_text.get(each, each) for each in fills]  # an interval or a period came as its text
+        if _type_name(known) == "other":  # intervals or periods
+            by_key = dict(zip(keys.from_values(list(known)), known, strict=True))
+            fills = [by_key.get(each, each) for each in fills]
         source = source.cat.add_categories(sorted(set(fills) - {*known, None}))
+    elif source.dtype == object and _type_name(source) == "uuid":
+        fills = [each and uuid.UUID(bytes=each) for each in fills]
     values = source.array.copy()
     if fills:
         values[is_missing] = fills

@@ -1,14 +1,13 @@
 """One row, as a service has it. The NumPy back end computes on scalars, and keys are Python's values."""
 
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from scalers import keys
+from scalers import floats, keys
 from scalers.errors import ConfigError, DataError
 from scalers.folds import Folds
 from scalers.formula.evaluate import apply_check
@@ -16,25 +15,6 @@ from scalers.formula.numpy_backend import FUNCTIONS, Program
 from scalers.formula.plan import Output, Plan, column_order
 from scalers.key_table import KeyTable
 from scalers.notices import Notices
-
-_NUMBERS = (int, float, Decimal, np.integer, np.floating, np.bool_)
-_NAN = np.float64("nan")
-
-
-class _NotANumber(Exception):
-    pass
-
-
-def _number(value: Any) -> np.float64:
-    if (
-        type(value) is float
-        or type(value) is int
-        or (isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64))
-    ):
-        return np.float64(value)
-    if keys.is_missing(value):
-        return _NAN
-    raise _NotANumber
 
 
 def _matrix(named_width: tuple[str, int], value: Any) -> np.ndarray[Any, Any]:
@@ -44,7 +24,7 @@ def _matrix(named_width: tuple[str, int], value: Any) -> np.ndarray[Any, Any]:
     if isinstance(value, str | bytes) or not hasattr(value, "__len__") or len(value) != width:
         raise DataError(f"the row's {name!r} must be a list of {width} values")
     is_numeric = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "iuf"
-    return np.array([value if is_numeric else list(map(_number, value))], np.float64)
+    return np.array([value if is_numeric else list(map(floats.number, value))], np.float64)
 
 
 def _lookup(table: KeyTable, *values: Any) -> np.intp:
@@ -63,7 +43,7 @@ def _fold(folds: Folds, key: Any) -> np.intp:
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **FUNCTIONS,
-    "number": _number,
+    "number": floats.number,
     "matrix": _matrix,
     "per_row": lambda x: np.reshape(x, (1, 1)),
     "is_missing": lambda x: x != x if isinstance(x, np.ndarray) else np.bool_(keys.is_missing(x)),
@@ -92,14 +72,16 @@ class RowTransform:
         self._moves_columns = any(output.replaces not in ((), (output.name,)) for output in outputs)
 
     def apply(self, row: Mapping[Any, Any], notices: Notices) -> dict[Any, Any]:
+        if type(row) is not dict:
+            row = _as_dict(row)
         try:
             given = {name: row[name] for name in self._inputs}
-        except (KeyError, TypeError, IndexError):
+        except KeyError:
             return self._apply_by_text(row, notices)
         with np.errstate(all="ignore"):
             try:
                 values = self._program.run(given)
-            except (_NotANumber, OverflowError, TypeError):
+            except (OverflowError, TypeError):
                 raise self._refusal(given) from None
             for check, met in zip(self._checks, values[len(values) - len(self._checks) :], strict=True):
                 if met.any():
@@ -119,14 +101,9 @@ class RowTransform:
             for each in ordered
         )
 
-    def _apply_by_text(self, row: Any, notices: Notices) -> dict[Any, Any]:
+    def _apply_by_text(self, row: Mapping[Any, Any], notices: Notices) -> dict[Any, Any]:
         """For a row whose labels are not text, or that lacks a column."""
-        if not hasattr(row, "items"):
-            raise ConfigError(
-                f"a row must be a dict, not a {type(row).__name__}",
-                "call transform_one for each row, or transform for a frame of them",
-            )
-        labels = {str(label): label for label, _ in row.items()}
+        labels = {str(label): label for label in row}
         absent = dict.fromkeys(name for name in self.plan.fold_columns if name not in labels)
         self.plan.require([*labels, *absent], "the row")
         result = self.apply({**{name: row[label] for name, label in labels.items()}, **absent}, notices)
@@ -136,10 +113,20 @@ class RowTransform:
         for name, role in self.plan.inputs.items():
             try:
                 for value in [given[name]] if role == "number" else given[name] if role == "vector" else ():
-                    _number(value)
-            except (_NotANumber, OverflowError):
+                    floats.number(value)
+            except (TypeError, OverflowError):
                 return DataError(f"the row's values must be numbers or None, but {name!r} is {given[name]!r}")
         return DataError("one of the row's keys is not a plain value, such as text, a number or a date")
+
+
+def _as_dict(row: Any) -> dict[Any, Any]:
+    """Any other mapping, or a pandas Series. A pandas frame has items too, but they are columns."""
+    if not hasattr(row, "items") or getattr(row, "ndim", 1) != 1:
+        raise ConfigError(
+            f"a row must be a dict, not a {type(row).__name__}",
+            "call transform_one for each row, or transform for a frame of them",
+        )
+    return dict(row.items())
 
 
 def _is_null(value: Any) -> bool:

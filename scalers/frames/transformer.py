@@ -53,7 +53,8 @@ class Transformer:
         if kinds.is_series(data):
             return self._series(data)
         if kinds.is_dask_frame(data):
-            meta = self.apply(data.pipe(_empty_partition))
+            with kinds.explaining_dask_text():
+                meta = self.apply(data.pipe(_empty_partition))
             return data.map_partitions(_in_task, self, meta=meta, enforce_metadata=False)
         if kinds.is_dask_array(data) or kinds.is_array(data):
             return self.array(data)
@@ -151,7 +152,8 @@ def actual_names(fits: Sequence[FittedStep], inverse: bool, rename: Mapping[str,
     }
     keys = {name for fit in fits for name in (*fit.settings.keys, fit.settings.fold_by)}
     actual: dict[str, str] = {}
-    for present, fitted in rename.items():
+    for present, label in rename.items():
+        fitted = str(label)
         matches = (
             [fitted]
             if fitted in columns or fitted in keys

@@ -1,6 +1,6 @@
 """Making a fitted scaler: from statistics, or from several other fits."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -18,7 +18,7 @@ from scalers.notices import Notices
 from scalers.stats.statistics import Statistics, fan_in, fold
 from scalers.steps import Step
 from scalers.steps.registry import StoredStep, options_of
-from scalers.steps.selection import refuse_shared_outputs
+from scalers.steps.selection import ColumnSelection, refuse_shared_outputs
 
 
 def assemble(
@@ -88,11 +88,17 @@ def merge(fits: Sequence[FittedScaler | PathLike], storage_options: StorageOptio
             chosen[number] |= dict.fromkeys(record.columns)
     _refuse_overlap(names, parts)
     training = _merged_training(parts)
-    columns = [list(each) for each in chosen]
+    columns = [_in_order(step, each, training) for step, each in zip(steps, chosen, strict=True)]
     refuse_shared_outputs(steps, columns, training.input_types)
     is_grouped = any(step.settings.keys for step in steps)
     statistics = fold(map(_statistics, names, parts), Statistics.merge, fan_in(is_grouped))
     return assemble(steps, columns, statistics, training, Notices(), fullest if training.keep_codes else None)
+
+
+def _in_order(step: Step, columns: Collection[str], training: Training) -> list[str]:
+    """A step's columns in the order in which one fit of all the rows would take them."""
+    picked = ColumnSelection.of(step).pick(training.input_types, reserved=())
+    return list(dict.fromkeys([*(name for name in picked if name in columns), *columns]))
 
 
 def _steps_of(fitted: FittedScaler) -> list[Step]:

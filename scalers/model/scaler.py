@@ -1,7 +1,7 @@
 """The fitted scaler: the one object that jobs, frames, services and exports all work from."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, BinaryIO, TypeVar, cast
 
@@ -11,6 +11,7 @@ from scalers import notices
 from scalers.dataset.disk import open_store
 from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, abridge
+from scalers.forks import use_polars
 from scalers.formula import polars_backend
 from scalers.formula.compile import Direction
 from scalers.formula.fitted_step import FittedStep
@@ -162,7 +163,8 @@ class FittedScaler:
         >>> scalers.fit(pl.DataFrame({"a": [1, 2], "b": [3, 4]})).select("b").output_columns
         ['b']
         """
-        model = select(self.model, [columns] if isinstance(columns, str) else [str(name) for name in columns])
+        names = columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+        model = select(self.model, [str(name) for name in names])
         return FittedScaler(
             model, lambda whole_only: self.read_statistics(whole_only).only(set(model.columns))
         )
@@ -233,12 +235,15 @@ class FittedScaler:
         return self._statistics(whole_only) if callable(self._statistics) else self._statistics
 
     def plan(self, direction: Direction) -> Plan:
+        use_polars()  # an export converts the keys with it
         return Transformer(self.fits, direction, self._array_layouts).plan
 
     def transformer(
         self, *, inverse: bool = False, rename: Mapping[str, str] | None = None, new_rows: bool = False
     ) -> Transformer:
         """The fit, compiled once for each way in which it is applied."""
+        if rename is not None and not isinstance(rename, Mapping):
+            raise ConfigError("rename must be a dict", 'for example, rename={"prediction": "price"}')
         key = (inverse, new_rows, tuple(rename.items()) if rename else None)
         if (transformer := self._transformers.get(key)) is None:
             if len(self._transformers) >= _MOST_TRANSFORMERS:

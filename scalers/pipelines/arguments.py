@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import msgspec
+import numpy as np
 
 from scalers.config import read_config
 from scalers.dataset.report_files import refuse_replacing_data, write_report
@@ -14,6 +15,8 @@ from scalers.dataset.sources import parse_where
 from scalers.dataset.store import redact
 from scalers.errors import ConfigError, suggest
 from scalers.execution.options import CLUSTER_CHOICES
+from scalers.model.scaler import FittedScaler
+from scalers.steps import Step
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -27,6 +30,11 @@ _NEEDED = {
     "fit": {"source": "SOURCE"},
     "transform": {"source": "SOURCE", "artifact": "-a ARTIFACT", "output": "-o DEST"},
     "check": {"source": "SOURCE", "artifact": "-a ARTIFACT"},
+}
+_CALLS = {
+    "fit": "scalers.fit(source, steps)",
+    "transform": "scalers.transform(source, output, fitted)",
+    "check": "scalers.check(source, fitted)",
 }
 
 
@@ -51,7 +59,11 @@ def takes_config(function: Callable[Arguments, Result]) -> Callable[Arguments, R
 
 def with_config(job_name: str, call: Mapping[str, Any]) -> dict[str, Any]:
     """The call's arguments over those of its `config`. None is not given, and every `where` applies."""
-    given = {name: value for name, value in call.items() if value is not None}
+    given = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in call.items()
+        if value is not None
+    }
     config = read_config(given.pop("config", None))
     cluster = config.cluster.given()
     if given.keys() & {"client", *CLUSTER_CHOICES}:
@@ -73,11 +85,33 @@ def with_config(job_name: str, call: Mapping[str, Any]) -> dict[str, Any]:
     if "where" in given:
         conditions = given["where"] if isinstance(given["where"], list | tuple) else [given["where"]]
         arguments["where"] = _all_of([*filter(None, [from_file.get("where")]), *conditions])
+    _refuse_misplaced(job_name, arguments)
     for name, flag in _NEEDED[job_name].items():
         value = arguments.get(name)
         if value is None or (isinstance(value, str) and not value):
             raise missing_argument(job_name, name, flag)
     return arguments
+
+
+def _refuse_misplaced(job_name: str, arguments: Mapping[str, Any]) -> None:
+    """Refuse a frame where a path is needed, and arguments in the wrong order."""
+    for name, value in arguments.items():
+        if name == "artifact" and not isinstance(value, str | os.PathLike | FittedScaler):
+            wanted, hint = "a fitted scaler or its path", f"call {_CALLS[job_name]}"
+        elif (
+            job_name == "transform"
+            and name in ("source", "output")
+            and not isinstance(value, str | os.PathLike)
+        ):
+            wanted, hint = (
+                "one path or URL",
+                f"call {_CALLS[job_name]} for files, or fitted.transform(frame) for a frame",
+            )
+        elif name == "source" and isinstance(value, FittedScaler | Step):
+            wanted, hint = "data", f"call {_CALLS[job_name]}"
+        else:
+            continue
+        raise ConfigError(f"{job_name}'s {name} must be {wanted}, not a {type(value).__name__}", hint)
 
 
 def missing_argument(job_name: str, key: str, flag: str) -> ConfigError:

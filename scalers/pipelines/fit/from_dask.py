@@ -47,7 +47,8 @@ def read_dask(
         data = from_dask_array(matrix, columns=[name for name, _ in layout.types])
     empty = PandasFrame(make_meta(data))
     whole = from_memory.layout_of(empty)
-    data = _narrowed(data, empty, request)
+    with kinds.explaining_dask_text():
+        data = _narrowed(data, empty, request)
     stage = Stage(
         "reading",
         _read_partition,

@@ -92,6 +92,9 @@ def fit(
     """
     started = time.perf_counter()
     steps = _steps(steps, method=method, columns=columns, exclude=exclude, by=by)
+    if not isinstance(weight, str | int | None):
+        raise ConfigError("weight must be a column's name", "add the weights to the data as a column")
+    weight = None if weight is None else str(weight)  # pandas' columns may have numbers as labels
     options = ClusterOptions(
         client=client,
         scheduler=scheduler,
