@@ -30,7 +30,9 @@ class HashIndex:
         # A small table is kept sparse, so that nearly every key is found at the first try.
         size = 1 << max(min(64 * known.height, 1 << 18), 2 * known.height, 1).bit_length()
         self._table = np.full(size, -1, np.int32)
-        pending, places = np.arange(known.height, dtype=np.int32), self._places(known)
+        places, tags = self._hashed(known)
+        self._tags = np.append(tags, np.int32(0))  # the last is for an empty place
+        pending = np.arange(known.height, dtype=np.int32)
         while len(pending):
             free = self._table[places] < 0
             self._table[places[free]] = pending[free]
@@ -42,18 +44,30 @@ class HashIndex:
         if span := integer_span(wanted, wanted.height // 4):  # look up each possible key once
             possible = pl.Series(np.arange(span.low, span.low + span.size)).to_frame()
             return self.find(possible).take(span.offsets, mode="wrap")
-        places = self._places(wanted)
+        places, tags = self._hashed(wanted)
         found = self._table.take(places, mode="wrap").astype(np.intp)
+
+        def next_guesses(rows: Array) -> Array:
+            places[rows] += 1
+            found[rows] = guesses = self._table.take(places[rows], mode="wrap")
+            return guesses
+
+        # Tags are quick to compare and rule out nearly every wrong guess. Only the keys can prove one right.
+        pending = np.flatnonzero(self._has_other_tag(tags, found))
+        while len(pending):
+            pending = pending[self._has_other_tag(tags[pending], next_guesses(pending))]
         pending = self._mismatches(wanted, found)
         while len(pending):
-            places[pending] += 1
-            found[pending] = guesses = self._table.take(places[pending], mode="wrap")
-            pending = pending[self._mismatches(wanted[pending], guesses)]
+            pending = pending[self._mismatches(wanted[pending], next_guesses(pending))]
         return found
 
-    def _places(self, frame: pl.DataFrame) -> Array:
-        hashes = frame.hash_rows() if frame.width > 1 else frame.to_series().hash()
-        return hashes.to_numpy().view(np.int64) & (len(self._table) - 1)
+    def _hashed(self, frame: pl.DataFrame) -> tuple[Array, Array]:
+        """Each key's first place in the table, and its tag: the other half of its hash."""
+        hashes = frame.hash_rows().to_numpy()
+        return hashes.view(np.int64) & (len(self._table) - 1), (hashes >> 32).astype(np.int32)
+
+    def _has_other_tag(self, tags: Array, guesses: Array) -> Array:
+        return np.asarray((self._tags.take(guesses, mode="wrap") != tags) & (guesses >= 0))
 
     def _mismatches(self, wanted: pl.DataFrame, guesses: Array) -> Array:
         """The rows whose guess is a known key, but another one."""
@@ -62,7 +76,10 @@ class HashIndex:
         rows = pl.Series(np.maximum(guesses, 0).astype(np.uint32))
         differs = np.zeros(len(guesses), bool)
         for column, known in zip(wanted, self._known, strict=True):
-            differs |= column.ne_missing(known.gather(rows)).to_numpy()
+            guessed = known[rows]
+            # The operator takes a tenth of the method's time on a short column.
+            has_nulls = column.has_nulls() or guessed.has_nulls()
+            differs |= (column.ne_missing(guessed) if has_nulls else column != guessed).to_numpy()
         return np.flatnonzero(differs & (guesses >= 0))
 
 

@@ -112,7 +112,7 @@ class ParquetFile:
             [spans] = excerpt.spans
             fetched = iter(self.read([span for span in spans if span not in held]))
             file = excerpt.join([[held[span] if span in held else next(fetched) for span in spans]])
-            return decode.by_arrow(file, excerpt.rows, columns).get_columns()
+            return decode.by_arrow(file, excerpt.rows, columns)
 
     def decode_in_batches(self, group: Group, column: Column, batch_rows: int) -> Iterator[pl.Series]:
         """A column with one leaf, such as a vector, without ever holding all of its chunk."""
@@ -168,7 +168,7 @@ def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.D
             frame = decode.by_polars(_scan(parts, columns), excerpt.rows, columns)
 
     def alone(part: Part) -> pl.DataFrame:
-        return pl.DataFrame(part.source.decode(part.row_groups, [column.name for column in columns]))
+        return _by_position(part.source.decode(part.row_groups, [column.name for column in columns]))
 
     if frame is None:  # file by file, so that fetching and decoding overlap
         frame = pl.concat((overlap if remote else parallel_map)(alone, parts))
@@ -255,8 +255,12 @@ def _joined(
     frame = decode.by_polars(decode.scan(file), excerpt.rows, columns) if excerpt.suits_polars(file) else None
     # PyArrow knows a file's faults by its writer, and an excerpt can name only one.
     if frame is None and len({source.footer.writer for source in sources}) == 1:
-        return decode.by_arrow(file, excerpt.rows, columns)
+        return _by_position(decode.by_arrow(file, excerpt.rows, columns))
     return frame
+
+
+def _by_position(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({str(position): column for position, column in enumerate(columns)})
 
 
 def _scan(parts: Sequence[Part], columns: Sequence[Column]) -> pl.LazyFrame:

@@ -37,6 +37,8 @@ def _normal_cdf(score: Array) -> Any:
 def _is_missing(x: Any) -> Any:
     if not isinstance(x, pl.Series):
         return x != x
+    if not x.has_nulls() and not x.dtype.is_float():
+        return np.zeros(len(x), bool)
     use_polars()
     return (x.fill_nan(None) if x.dtype.is_float() else x).is_null().to_numpy()
 

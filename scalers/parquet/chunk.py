@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple, Protocol
@@ -256,16 +257,27 @@ def statistics(values: Array, nulls: int | None, exact: bool) -> Field:
 
     With NaN there are no bounds, or Spark's filters would lose rows.
     """
-    fields: Struct = {} if nulls is None or nulls < 0 else {Statistics.NULL_COUNT: thrift.i64(nulls)}
     if len(values):
-        low, high = values[values.argmin()], values[values.argmax()]  # quicker than `min` on a few values
-        if values.dtype.kind == "f":  # the format wants a zero bound written as -0 below and +0 above
-            low, high = low or -abs(low), high or abs(high)
-        if low <= high:
-            fields[Statistics.MAX_VALUE] = thrift.binary(high.tobytes())
-            fields[Statistics.MIN_VALUE] = thrift.binary(low.tobytes())
-            fields[Statistics.IS_MAX_EXACT] = fields[Statistics.IS_MIN_EXACT] = thrift.boolean(exact)
-    return thrift.struct(fields)
+        least, greatest = values.argmin(), values.argmax()  # quicker than `min` on a few values
+        low, high = values[least : least + 1], values[greatest : greatest + 1]
+        low_number, high_number = low.item(), high.item()
+        if low_number <= high_number:
+            if values.dtype.kind == "f":  # the format wants a zero bound written as -0 below and +0 above
+                low, high = low if low_number else -abs(low), high if high_number else abs(high)
+            template = _statistics_template(nulls, values.itemsize, exact)
+            return thrift.STRUCT, template % (high.tobytes(), low.tobytes())
+    return thrift.STRUCT, _statistics_template(nulls, 0, exact) % ()
+
+
+@lru_cache(maxsize=1024)
+def _statistics_template(nulls: int | None, bound_size: int, exact: bool) -> bytes:
+    """With blanks for the greatest value and the least, unless their size is 0."""
+    fields: Struct = {} if nulls is None or nulls < 0 else {Statistics.NULL_COUNT: thrift.i64(nulls)}
+    if bound_size:
+        bound = (thrift.BINARY, thrift.varint(bound_size) + thrift.BLANK)
+        fields[Statistics.MAX_VALUE] = fields[Statistics.MIN_VALUE] = bound
+        fields[Statistics.IS_MAX_EXACT] = fields[Statistics.IS_MIN_EXACT] = thrift.boolean(exact)
+    return thrift.template(fields)
 
 
 def _bloom_size(read: ReadRanges, start: int) -> int:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 import polars as pl
@@ -49,17 +50,9 @@ def by_polars(query: pl.LazyFrame, rows: int, columns: Sequence[Column]) -> pl.D
     return None
 
 
-def by_arrow(file: bytes, rows: int, columns: Sequence[Column]) -> pl.DataFrame:
+def by_arrow(file: bytes, rows: int, columns: Sequence[Column]) -> list[pl.Series]:
     """Unlike Polars, it verifies checksums, and works around the faults of old writers."""
-    arrays = zip(arrays_by_arrow(file, rows), columns, strict=True)
-    return pl.DataFrame(
-        [_as_series(array, column).alias(str(at)) for at, (array, column) in enumerate(arrays)]
-    )
-
-
-def column_by_arrow(file: bytes, rows: int, column: Column) -> pl.Series:
-    [array] = arrays_by_arrow(file, rows)
-    return _as_series(array, column)
+    return list(starmap(_as_series, zip(arrays_by_arrow(file, rows), columns, strict=True)))
 
 
 def arrays_by_arrow(file: bytes, rows: int) -> list[pa.ChunkedArray]:

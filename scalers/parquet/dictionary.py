@@ -28,6 +28,7 @@ from scalers.ragged import Array
 _INDICES = (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
 # Output this close to the source's size is not worth the time that compressing takes.
 _NEAR_ENOUGH = 1.05
+_COMPRESSING_COST = 8  # a byte of values takes as long to compress as this many of indices to decompress
 # With more entries than both of these, a new dictionary and indices would be larger than plain pages.
 _MOST_ENTRIES_PER_ROW, _SHORT_DICTIONARY = 0.25, 1000
 
@@ -184,8 +185,9 @@ class DictionaryChunk:
     def _carry_over(self, values: Array, column: NewColumn) -> EncodedChunk:
         source = self.source
         in_indices = sum([page.raw_size for page in self._pages if not page.holds_values])
-        is_small_enough = in_indices < values.nbytes <= source.size * _NEAR_ENOUGH - in_indices
-        codec = Codec.UNCOMPRESSED if is_small_enough else source.codec
+        is_small_enough = values.nbytes + in_indices <= source.size * _NEAR_ENOUGH
+        is_quicker = in_indices < values.nbytes * _COMPRESSING_COST
+        codec = Codec.UNCOMPRESSED if is_small_enough and is_quicker else source.codec
         writer = PageWriter(codec, self._is_checksummed)
         self._write_pages(writer, values, add_levels=column.change.optional and not self._column.optional)
         # A dictionary may hold values that no row uses, so its bounds are safe but not sure to be met.

@@ -17,8 +17,8 @@ from scalers.parquet.format import (
     PageHeader,
     PageType,
 )
-from scalers.parquet.shapes import Page, match_page
-from scalers.parquet.thrift import Damaged, Field, i32
+from scalers.parquet.shapes import DETAILS_OF_KIND, Page, match_page
+from scalers.parquet.thrift import Damaged, i32, zigzag
 
 # Anything that exposes bytes: bytes, a memoryview, a NumPy array or an Arrow buffer.
 Buffer: TypeAlias = Any
@@ -124,7 +124,7 @@ class PageWriter:
     def _add(
         self, page: Page, body: list[Buffer], raw_size: int, size: int, crc: int | None, compressed: bool
     ) -> None:
-        number, details = _details(
+        template = _header_template(
             page.kind,
             page.values,
             page.encoding,
@@ -132,16 +132,10 @@ class PageWriter:
             page.level_bytes,
             page.nulls,
             compressed,
+            crc is not None,
         )
-        fields = {
-            PageHeader.TYPE: i32(page.kind),
-            PageHeader.UNCOMPRESSED_SIZE: i32(raw_size),
-            PageHeader.COMPRESSED_SIZE: i32(size),
-            number: details,
-        }
-        if crc is not None:
-            fields[PageHeader.CRC] = i32(crc)
-        header = thrift.write_struct(fields)
+        sizes = (zigzag(raw_size), zigzag(size))
+        header = template % (sizes if crc is None else (*sizes, zigzag(crc)))
         self.parts += (header, *body)
         self.size += len(header) + size
         self.raw_size += len(header) + raw_size
@@ -149,31 +143,45 @@ class PageWriter:
 
 
 @lru_cache(maxsize=1024)
-def _details(
-    kind: int, values: int, encoding: int, level_encoding: int, level_bytes: int, nulls: int, compressed: bool
-) -> tuple[int, Field]:
-    """The part of a header that belongs to its kind of page, and its field's id."""
+def _header_template(
+    kind: int,
+    values: int,
+    encoding: int,
+    level_encoding: int,
+    level_bytes: int,
+    nulls: int,
+    compressed: bool,
+    checksummed: bool,
+) -> bytes:
+    """A page's header, with blanks for its two sizes and for any checksum."""
+    blank = (thrift.I32, thrift.BLANK)
+    header = {
+        PageHeader.TYPE: i32(kind),
+        PageHeader.UNCOMPRESSED_SIZE: blank,
+        PageHeader.COMPRESSED_SIZE: blank,
+    }
+    if checksummed:
+        header[PageHeader.CRC] = blank
     if kind == PageType.DICTIONARY:
-        fields = {DictionaryPageHeader.NUM_VALUES: i32(values), DictionaryPageHeader.ENCODING: i32(encoding)}
-        return PageHeader.DICTIONARY, thrift.struct(fields)
-    if kind == PageType.DATA:
-        fields = {
+        details = {DictionaryPageHeader.NUM_VALUES: i32(values), DictionaryPageHeader.ENCODING: i32(encoding)}
+    elif kind == PageType.DATA:
+        details = {
             DataPageHeader.NUM_VALUES: i32(values),
             DataPageHeader.ENCODING: i32(encoding),
             DataPageHeader.DEFINITION_LEVEL_ENCODING: i32(level_encoding),
             DataPageHeader.REPETITION_LEVEL_ENCODING: i32(Encoding.RLE),
         }
-        return PageHeader.DATA, thrift.struct(fields)
-    fields = {
-        DataPageHeaderV2.NUM_VALUES: i32(values),
-        DataPageHeaderV2.NUM_NULLS: i32(nulls),
-        DataPageHeaderV2.NUM_ROWS: i32(values),
-        DataPageHeaderV2.ENCODING: i32(encoding),
-        DataPageHeaderV2.DEFINITION_LEVELS_SIZE: i32(level_bytes),
-        DataPageHeaderV2.REPETITION_LEVELS_SIZE: i32(0),
-        DataPageHeaderV2.IS_COMPRESSED: thrift.boolean(compressed),
-    }
-    return PageHeader.DATA_V2, thrift.struct(fields)
+    else:
+        details = {
+            DataPageHeaderV2.NUM_VALUES: i32(values),
+            DataPageHeaderV2.NUM_NULLS: i32(nulls),
+            DataPageHeaderV2.NUM_ROWS: i32(values),
+            DataPageHeaderV2.ENCODING: i32(encoding),
+            DataPageHeaderV2.DEFINITION_LEVELS_SIZE: i32(level_bytes),
+            DataPageHeaderV2.REPETITION_LEVELS_SIZE: i32(0),
+            DataPageHeaderV2.IS_COMPRESSED: thrift.boolean(compressed),
+        }
+    return thrift.template(header | {DETAILS_OF_KIND[kind]: thrift.struct(details)})
 
 
 def writable_codec(codec: int) -> int:

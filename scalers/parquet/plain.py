@@ -95,7 +95,7 @@ def read_series(pages: Sequence[Page], codec: int, column: Column) -> PlainValue
         if page.values:
             writer.add(page, levels if column.optional else b"", payload)
     counts = [page.values for page in pages]
-    values = decode.column_by_arrow(file_of_pages([writer], column.elements[0]), sum(counts), column)
+    [values] = decode.by_arrow(file_of_pages([writer], column.elements[0]), sum(counts), [column])
     if values.has_nulls():
         present = np.append(0, values.is_not_null().to_numpy().cumsum())
         counts = np.diff(present[np.cumsum([0, *counts])]).tolist()

@@ -20,7 +20,7 @@ from scalers.ragged import Array
 
 MOST_ROWS_RECODED = 64 << 20  # PyArrow splits a longer row group
 
-_SAMPLED_VALUES = 1 << 14
+_SAMPLES, _SAMPLED_VALUES = 4, 1 << 14
 _WORTH_COMPRESSING = 0.95
 _SAME_IN_EVERY_BATCH = (
     ColumnMetaData.TYPE,
@@ -138,12 +138,14 @@ def _write(
 
 def _prepare(new: ColumnValues) -> _Prepared:
     column, values, like = new
-    array = values.to_arrow().cast(column.type)
-    codec = writable_codec(like.codec)
+    array, codec = values.to_arrow(), writable_codec(like.codec)
+    as_given = array.type == column.type and not column.change.is_vector
+    array = array if as_given else array.cast(column.type)
     elements = array.flatten() if column.change.is_vector else array
     if not pa.types.is_floating(elements.type):
         return _Prepared(array, codec)
-    present = pl.Series(elements).drop_nulls().to_numpy()
+    floats = values if as_given else pl.Series(elements)
+    present = (floats.drop_nulls() if elements.null_count else floats).to_numpy()
     nulls = elements.null_count + (array.null_count if column.change.is_vector else 0)
     return _Prepared(
         array, codec if _compresses(present, codec) else Codec.UNCOMPRESSED, extremes(present), nulls
@@ -152,9 +154,8 @@ def _prepare(new: ColumnValues) -> _Prepared:
 
 def _compresses(values: Array, codec: int) -> bool:
     """Several stretches are tried, in case the column is sorted or repeats only in places."""
-    count = min(4, -(-len(values) // _SAMPLED_VALUES))
-    starts = np.linspace(0, max(len(values) - _SAMPLED_VALUES, 0), count).astype(int)
-    samples = [values[start : start + _SAMPLED_VALUES].view(np.uint8) for start in starts]
+    starts = range(0, len(values), max(len(values) // _SAMPLES + 1, _SAMPLED_VALUES))
+    samples = (values[start : start + _SAMPLED_VALUES].view(np.uint8) for start in starts)
     return any(len(compress(each, codec)) < len(each) * _WORTH_COMPRESSING for each in samples)
 
 

@@ -22,7 +22,7 @@ from scalers.parquet.thrift import Damaged, Struct, unzigzag
 
 _AT_ONCE = 256  # too few matches to set off the garbage collector
 _NO_BODY = memoryview(b"")
-_DETAILS_OF_KIND = {
+DETAILS_OF_KIND = {
     PageType.DATA: PageHeader.DATA,
     PageType.DICTIONARY: PageHeader.DICTIONARY,
     PageType.DATA_V2: PageHeader.DATA_V2,
@@ -200,7 +200,7 @@ def match_page(chunk: bytes, at: int) -> Page:
     kind, size = unzigzag(kind), unzigzag(size)
     details = PageHeader.DATA_V2 if fifth else PageHeader.DATA if third else PageHeader.DICTIONARY
     field = (PageHeader.CRC if crc else PageHeader.COMPRESSED_SIZE) + (opening[0] >> 4)
-    if _DETAILS_OF_KIND.get(kind) != details or field != details:
+    if DETAILS_OF_KIND.get(kind) != details or field != details:
         raise Damaged("a page is of an unknown kind")
     if not 0 <= size <= len(chunk) - at:
         raise Damaged("a page's size does not fit its column chunk")

@@ -20,6 +20,7 @@ Struct: TypeAlias = dict[int, Field]
 Skipper: TypeAlias = Callable[[bytes, int], int]
 
 DEEPEST = 32
+BLANK = b"<blank>"
 _FIXED_SIZES = {TRUE: 0, FALSE: 0, BYTE: 1, DOUBLE: 8, UUID: 16}
 _BYTES = [bytes([number]) for number in range(256)]
 _NO_SKIPPERS: Mapping[tuple[int, int], Skipper] = {}
@@ -74,18 +75,15 @@ def write_struct(fields: Struct) -> bytes:
     return b"".join(parts)
 
 
+def template(fields: Struct) -> bytes:
+    """A struct that is written often, as a format whose `%` fills in each `BLANK`. It must hold no text."""
+    return write_struct(fields).replace(b"%", b"%%").replace(BLANK, b"%b")
+
+
 def skip(data: bytes, at: int, kind: int, depth: int = 0) -> int:
     """Where a value ends. Every step consumes a byte, so no damage can make this slow."""
-    if kind == STRUCT and depth < DEEPEST:
-        while header := data[at]:
-            at = at + 1 if header > 15 else read_varint(data, at + 1)[1]
-            if I16 <= header & 15 <= I64:
-                while data[at] > 127:
-                    at += 1
-                at += 1
-            else:
-                at = skip(data, at, header & 15, depth + 1)
-        return at + 1
+    if kind == STRUCT:
+        return _skip_structs(data, at, 1, depth)
     if kind == BINARY:
         size, at = read_varint(data, at)
         return at + size
@@ -94,9 +92,11 @@ def skip(data: bytes, at: int, kind: int, depth: int = 0) -> int:
     if kind in _FIXED_SIZES:
         return at + _FIXED_SIZES[kind]
     if depth >= DEEPEST:
-        raise Damaged(f"structures are nested over {DEEPEST} deep")
+        raise _too_deep()
     if kind in (LIST, SET):
         count, item, at = read_list_header(data, at)
+        if item == STRUCT:
+            return _skip_structs(data, at, count, depth + 1)
         kinds = [item]
     elif kind == MAP:
         count, at = read_varint(data, at)
@@ -108,6 +108,33 @@ def skip(data: bytes, at: int, kind: int, depth: int = 0) -> int:
         for item in kinds:
             at = skip(data, at, BYTE if item in (TRUE, FALSE) else item, depth + 1)
     return at
+
+
+def _skip_structs(data: bytes, at: int, count: int, depth: int) -> int:
+    """Where consecutive structs end. The commonest fields are skipped without a call."""
+    for _ in range(count):
+        unclosed = 1
+        while unclosed:
+            header = data[at]
+            kind = header & 15
+            at = read_varint(data, at + 1)[1] if 0 < header < 16 else at + 1
+            if not header:
+                unclosed -= 1
+            elif I16 <= kind <= I64:
+                while data[at] > 127:
+                    at += 1
+                at += 1
+            elif kind == BINARY and data[at] < 128:
+                at += 1 + data[at]
+            elif kind != STRUCT:
+                at = skip(data, at, kind, depth + unclosed)
+            elif depth + (unclosed := unclosed + 1) > DEEPEST:
+                raise _too_deep()
+    return at
+
+
+def _too_deep() -> Damaged:
+    return Damaged(f"structures are nested over {DEEPEST} deep")
 
 
 def read_varint(data: bytes, at: int) -> tuple[int, int]:
@@ -145,6 +172,7 @@ def varint(value: int) -> bytes:
     return bytes(out)
 
 
+@lru_cache(maxsize=4096)
 def zigzag(value: int) -> bytes:
     return varint(value << 1 if value >= 0 else ~(value << 1))
 

@@ -80,3 +80,10 @@ def test_a_struct_cut_short_is_damaged(fields, data):
 def test_deep_or_huge_claims_are_damaged(data):
     with pytest.raises(thrift.Damaged):
         thrift.read_struct(data)
+
+
+@given(structs, longs)
+def test_a_filled_template_is_the_struct_written_whole(fields, number):
+    template = thrift.template(fields | {2: (thrift.I32, thrift.BLANK), 301: thrift.binary(b"%b %")})
+    whole = fields | {2: thrift.i32(number), 301: thrift.binary(b"%b %")}
+    assert template % thrift.zigzag(number) == thrift.write_struct(whole)

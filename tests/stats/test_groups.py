@@ -43,3 +43,9 @@ def test_many_rows_are_located_among_known_keys_or_found_unseen(kind):
     expected = [places.get(row, -1) for row in rows_of(columns)]
     assert -1 in expected
     assert KeyTable(known.get_columns()).find(columns).tolist() == expected
+
+
+def test_keys_whose_hashes_are_equal_are_told_apart(monkeypatch):
+    monkeypatch.setattr(pl.DataFrame, "hash_rows", lambda frame: pl.Series(np.zeros(frame.height, np.uint64)))
+    table = KeyTable([pl.Series(["a", None, "b", "c"])])
+    assert table.find([pl.Series(["c", "new", "a", None, "b"])]).tolist() == [3, -1, 0, 1, 2]

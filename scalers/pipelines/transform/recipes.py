@@ -35,8 +35,7 @@ class Recipe:
         self.source: Column | None = schema.columns.get(outputs[0].source)
         self.inputs = list(dict.fromkeys(name for output in outputs for name in output.inputs))
         self.checks = list(dict.fromkeys(check for output in outputs for check in output.checks))
-        # Whether what a null gives must be computed, and is not simply null.
-        self.computes_null = bool(self.checks) or not all(output.keeps_nulls for output in outputs)
+        self.keeps_nulls = all(output.keeps_nulls for output in outputs)
         roots = [root for output in outputs for root in output.roots]
         nodes = walk(roots)
         self.is_cheap = all(node.op in _CHEAP_NODES for node in nodes)

@@ -21,7 +21,7 @@ from scalers.pipelines.batches import batches
 from scalers.pipelines.transform import stamp
 from scalers.pipelines.transform.job import Job, Written
 from scalers.pipelines.transform.recipes import Recipe
-from scalers.pipelines.transform.row_group import FileContext, RowGroupMaker
+from scalers.pipelines.transform.row_group import Fetched, FileContext, RowGroupMaker
 from scalers.threads import core_held, one_at_a_time, parallel_map
 
 _STRETCH_BYTES = 8 << 20
@@ -104,27 +104,22 @@ class _FileRewrite:
         """The stretch's chunks, and how many took each route."""
         self.token.check()
         maker, works = stretch
-        sources = [self._to_fetch(maker, work) for work in works]
-        wanted = {chunk.span: chunk for chunk in sources if chunk}
+        wanted = {chunk.span: chunk for work in works if (chunk := self._to_fetch(maker, work))}
         fetched = dict(zip(wanted, fetch(self.footer, [*wanted.values()], self.source.read), strict=True))
-        copied: _Chunks = {}
-        mapped: _Chunks = {}
-        recoded: _Chunks = {}
-        to_recode = []
+        recipes = [work for work in works if isinstance(work, Recipe)]
         small = _SMALL_CHEAP_CHUNK_BYTES if self.recipes.is_cheap else _SMALL_COSTLY_CHUNK_BYTES
         with one_at_a_time(sum(map(len, fetched.values())) < small * len(fetched)):
-            for work, source in zip(works, sources, strict=True):
-                data = fetched[source.span] if source else None
-                if isinstance(work, int):
-                    copied[work] = self._copy(maker.chunks[work], data)
-                elif work.by_value and data and (chunks := maker.by_dictionary(work, data)):
-                    mapped.update(chunks.items())
-                else:
-                    to_recode.append(work)
-        for recipe in to_recode:
-            recoded.update(maker.recoded(recipe, fetched).items())
-        routes = Counter(copy=len(copied), dictionary=len(mapped), recode=len(recoded))
-        return copied | mapped | recoded, routes
+            made: _Chunks = {
+                leaf: self._copy(maker.chunks[leaf], fetched) for leaf in works if isinstance(leaf, int)
+            }
+            mapped = maker.by_dictionary([recipe for recipe in recipes if recipe.by_value], fetched)
+        routes = Counter(copy=len(made), dictionary=len(mapped))
+        made.update(mapped.items())
+        for recipe in recipes:
+            if recipe.outputs[0].name not in made:
+                made.update(maker.recoded(recipe, fetched).items())
+                routes["recode"] += len(recipe.outputs)
+        return made, routes
 
     def _to_fetch(self, maker: RowGroupMaker, work: _Work) -> SourceChunk | None:
         """The chunk that is worked on, unless it is so large that it is streamed."""
@@ -133,8 +128,8 @@ class _FileRewrite:
         chunk = maker.chunks[work]
         return chunk if chunk.size <= _STRETCH_BYTES or self.footer.understates_sizes else None
 
-    def _copy(self, chunk: SourceChunk, data: bytes | None) -> CopiedChunk:
-        if data is None:
+    def _copy(self, chunk: SourceChunk, fetched: Fetched) -> CopiedChunk:
+        if (data := fetched.get(chunk.span)) is None:
             return CopiedChunk(chunk, self._streamed(chunk), chunk.size, self.source.read)
         return CopiedChunk(chunk, [data], len(data), self.source.read)
 
