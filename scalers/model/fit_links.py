@@ -111,7 +111,7 @@ class LinkFitter:
             if not formula.ungrouped:
                 has_values &= counts > 0 if self.step.as_of is None else counts >= self.step.min_rows
             is_fitted = is_whole if formula.ungrouped else counts > 0
-            parameters, labels = self._fit_link(link, formula, cells, is_fitted, piece)
+            parameters, labels = self._fit_link(link, formula, cells, is_fitted, has_values, piece)
             fitted.append(Link(formula, parameters))
             if later_needs:
                 cells = propagate.push(cells, link, fitted[-1], later_needs)
@@ -122,7 +122,7 @@ class LinkFitter:
         return FittedLinks(fitted, has_values, labels)
 
     def _fit_link(
-        self, link: Step, formula: Formula, cells: Cells, is_fitted: Array, piece: Piece
+        self, link: Step, formula: Formula, cells: Cells, is_fitted: Array, has_values: Array, piece: Piece
     ) -> tuple[dict[str, ParameterValues], list[str] | None]:
         """The step sees only the cells that are fitted. The others repeat their feature's whole data."""
         per_feature = len(cells) // len(piece.features)
@@ -142,7 +142,7 @@ class LinkFitter:
             borrowed = scale[stats.fallback]
             parameters["scale"] = np.where(scale != 0, scale, np.where(borrowed != 0, borrowed, 1))
         for kind, flags in stats.reports.items():
-            self._report(kind, is_fitted & flags[place], piece)
+            self._report(kind, is_fitted & has_values & flags[place], piece)
         if not formula.ungrouped and not is_fitted.all():
             source = np.where(is_fitted, place, place_of_whole)
             parameters = {name: cells_of(values, source) for name, values in parameters.items()}

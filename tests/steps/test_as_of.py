@@ -197,3 +197,9 @@ def test_the_inverse_restores_the_rows_that_have_a_history():
     restored = fitted.inverse_transform(fitted.transform(frame))["x"]
     assert 0 < restored.null_count() < frame.height / 4
     np.testing.assert_allclose(restored.drop_nulls(), frame["x"].filter(restored.is_not_null()))
+
+
+def test_a_window_too_short_to_be_used_is_not_reported_as_constant():
+    frame = pl.DataFrame({"day": [1, 2, 3, 4], "x": [10, 14, 14, 30]})
+    fitted = scalers.fit(frame, scalers.Standard(["x"], as_of="day", window=2, min_rows=2))
+    assert fitted.result.reports == {"no_spread": {"x": 1}}  # days 2 and 3, but not day 1 alone
