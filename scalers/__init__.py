@@ -1,4 +1,4 @@
-"""Feature scaling for data too large for memory: fit once, save, and apply anywhere."""
+"""Scale, impute and encode tables too large for memory: fit once, save, and apply anywhere."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

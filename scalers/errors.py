@@ -5,7 +5,12 @@ from difflib import get_close_matches
 
 
 class ScalersError(Exception):
-    """Base of every expected failure."""
+    """The base of every expected failure.
+
+    Attributes:
+        message: What is wrong, and where.
+        hint: What to do about it, or None.
+    """
 
     def __init__(self, message: str, hint: str | None = None) -> None:
         super().__init__(message, hint)

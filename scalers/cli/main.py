@@ -51,7 +51,7 @@ def _job_options(command: Command) -> Command:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(scalers.__version__, prog_name="scalers")
 def main() -> None:
-    """Feature scaling for Parquet data too large for memory.
+    """Scale, impute and encode Parquet tables too large for memory.
 
     Exit codes: 0 done, 1 failed, 2 wrong call or config, 3 drift found, 130 and 143 stopped.
     """

@@ -21,7 +21,10 @@ from scalers.steps.registry import options_of
 
 
 def from_parameters(table: Any) -> FittedScaler:
-    """(x − center) / scale, from anything that Polars takes as a frame with those and `column`.
+    """A fit that gives (x − center) / scale, for parameters from elsewhere. Null and NaN stay as they are.
+
+    Args:
+        table: Anything that Polars takes as a frame, with the columns `column`, `center` and `scale`.
 
     >>> import scalers
     >>> fitted = scalers.from_parameters({"column": ["age"], "center": [40], "scale": [10]})
@@ -43,9 +46,16 @@ def from_parameters(table: Any) -> FittedScaler:
 
 
 def from_sklearn(scaler: Any, columns: Sequence[str] | None = None) -> FittedScaler:
-    """A fitted `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler` or `RobustScaler`.
+    """A fit that gives the numbers of a scikit-learn scaler. Null and NaN stay as they are.
 
-    `columns` names the features of one that was fitted on an array. Otherwise they are x0, x1, ...
+    Args:
+        scaler: A fitted `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler` or `RobustScaler`.
+        columns: The features' names, if it was fitted on an array. By default they are x0, x1, ...
+
+    >>> import scalers
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> scalers.from_sklearn(StandardScaler().fit([[10], [14]]), ["price"]).transform_one({"price": 16})
+    {'price': 2.0}
     """
     sk = preprocessing()
     if not isinstance(scaler, sk.StandardScaler | sk.MinMaxScaler | sk.MaxAbsScaler | sk.RobustScaler):

@@ -82,6 +82,9 @@ class FittedScaler:
         For `onehot` the code is the position of the category's column, or -1 if that was dropped.
         Infrequent categories share one code. `frequency` and `target` give no codes.
 
+        Args:
+            column: The input column's name.
+
         >>> import polars as pl, scalers
         >>> fitted = scalers.fit(pl.DataFrame({"size": ["S", "M", "S"]}), scalers.Ordinal())
         >>> fitted.categories("size").rows()
@@ -125,7 +128,10 @@ class FittedScaler:
     def transform_one(self, row: Mapping[str, Any], *, new_rows: bool = False) -> dict[str, Any]:
         """Apply the fit to one row, as in a service. Other entries are kept, and None is null.
 
-        A row whose `fold_by` is absent or None counts as new to the fit, as all do with `new_rows`.
+        Args:
+            row: Each column's value by name, with any `by` and `as_of` keys.
+            new_rows: The row was not in the fit, so `TargetMean` encodes from all folds. That is taken
+                for granted if its `fold_by` is absent or None.
 
         >>> import polars as pl, scalers
         >>> fitted = scalers.fit(pl.DataFrame({"price": [10, 14]}))
@@ -136,6 +142,9 @@ class FittedScaler:
 
     def inverse_transform_one(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """Restore one transformed row. Other entries are kept, and None is null.
+
+        Args:
+            row: Each output's value by name. It needs every output, so `select` those that it has.
 
         >>> import polars as pl, scalers
         >>> scalers.fit(pl.DataFrame({"price": [10, 14]})).inverse_transform_one({"price": 2})
@@ -149,6 +158,10 @@ class FittedScaler:
         Linear methods and fills without `by` are native expressions. Any other output is a Python function
         of the columns that it reads. Null and NaN are treated as in `transform`.
 
+        Args:
+            inverse: Restore transformed columns.
+            new_rows: No row was in the fit, so `TargetMean` encodes from all folds.
+
         >>> import polars as pl, scalers
         >>> fitted = scalers.fit(pl.DataFrame({"price": [10, 14]}))
         >>> pl.LazyFrame({"price": [16]}).with_columns(fitted.to_polars()).collect().rows()
@@ -157,7 +170,10 @@ class FittedScaler:
         return polars_backend.expressions(self.transformer(inverse=inverse, new_rows=new_rows).plan.outputs)
 
     def select(self, columns: str | Sequence[str]) -> "FittedScaler":
-        """The fit of some columns alone, named as inputs or as outputs. An array follows their order.
+        """The fit of some columns alone.
+
+        Args:
+            columns: Their names, as inputs or as outputs. An array then follows this order.
 
         >>> import polars as pl, scalers
         >>> scalers.fit(pl.DataFrame({"a": [1, 2], "b": [3, 4]})).select("b").output_columns

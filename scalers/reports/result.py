@@ -24,7 +24,21 @@ class JobResult(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class FitResult(JobResult, frozen=True, kw_only=True):
-    """`missing` counts null and NaN in each column that has any."""
+    """What a fit did. `to_dict()` gives the fields as a dict.
+
+    Attributes:
+        artifact_id: The fit's id.
+        columns: The fitted input columns.
+        rows: The rows that were selected.
+        partitions: The partitions that were selected.
+        files: The files that were selected, cached ones too.
+        files_skipped: Those whose statistics came from the cache.
+        bytes_read: The size of the footers and column chunks that were needed from the others.
+        seconds: The job's wall time.
+        missing: The count of null and NaN in each column that has any.
+        rank_error: A bound on the error of quantiles, as a share of the rows; None if there are none.
+        reports: What the data's owner should know, as counts by kind and then by column.
+    """
 
     partitions: int
     missing: dict[str, int]
@@ -32,7 +46,21 @@ class FitResult(JobResult, frozen=True, kw_only=True):
 
 
 class TransformResult(JobResult, frozen=True, kw_only=True):
-    """`rows` counts those of skipped files too. `chunks` counts the column chunks by route."""
+    """What a transform did. `to_dict()` gives the fields as a dict.
+
+    Attributes:
+        artifact_id: The id of the fit that was applied.
+        columns: That fit's input columns.
+        rows: The rows of all the selected files.
+        files: The files that were selected, skipped ones too.
+        files_skipped: Those whose output was up to date.
+        files_removed: The outputs that were deleted because their source is gone.
+        bytes_read: The size of the footers and column chunks that were read.
+        bytes_written: The size of the new outputs.
+        seconds: The job's wall time.
+        chunks: How many column chunks took each route: copy, dictionary or recode.
+        reports: What the data's owner should know, as counts by kind and then by column.
+    """
 
     files_removed: int
     bytes_written: int

@@ -53,7 +53,7 @@ def check(
     wait_workers: int | None = None,
     wait_timeout: float | None = None,
 ) -> CheckResult:
-    """Compare unscaled new data with the training statistics. Drift is a result, not an error.
+    """Compare unscaled new data with the training statistics of `artifact`. Drift is not an error.
 
     A change is flagged only if it is beyond chance for so few rows. A limit that is not given has the
     default below, widened to what the training partitions showed if there were 10 or more. A limit that

@@ -65,6 +65,7 @@ def transform(
     """Write a scaled copy of `source` with the same folders, files, rows and row groups.
 
     It is safe to run again: outputs that are up to date are skipped, and none is ever partial.
+    Each step says what it makes of null and NaN.
 
     Args:
         source: a path or URL of Parquet data or a Delta table.
@@ -78,6 +79,13 @@ def transform(
         stale: whether to `remove` or `keep` outputs whose source file is gone.
 
     The other arguments are those of `fit`.
+
+    >>> import polars as pl, scalers
+    >>> pl.DataFrame({"price": [10, 14, None]}).write_parquet("sales.parquet")
+    >>> scalers.transform("sales.parquet", "scaled.parquet", scalers.fit("sales.parquet")).rows
+    3
+    >>> pl.read_parquet("scaled.parquet")["price"].to_list()
+    [-1.0, 1.0, None]
     """
     started = time.perf_counter()
     if stale not in (None, "remove", "keep"):
