@@ -4,7 +4,7 @@ BIN = .venv/bin
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 DEBIAN_PACKAGES = default-jre-headless postgresql chromium slurm-wlm munge
 
-.PHONY: demo test lint integration system-packages benchmark fuzz pictures
+.PHONY: demo test lint docs integration system-packages benchmark fuzz pictures
 
 demo: .venv/has-core
 	$(BIN)/scalers demo
@@ -17,6 +17,9 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/has-docs
+	$(BIN)/mkdocs build --strict
 
 integration: .venv/has-integration .venv-airflow/has-airflow .azurite/has-azurite .mysql/has-mysql .onnxruntime/has-onnxruntime system-packages
 	$(BIN)/pytest -q tests/integration
