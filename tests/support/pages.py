@@ -52,20 +52,20 @@ def examples(text):
 
 
 def check_page(page, monkeypatch):
-    """With SCALERS_UPDATE_DOCS set, outputs that differ are written into the page."""
-    monkeypatch.setenv("COLUMNS", "110")
+    """With SCALERS_UPDATE_DOCS set, a page that is wrong gets all its outputs anew, so their ids agree."""
     monkeypatch.syspath_prepend(Path.cwd())
     text, names = page.read_text(), {"__name__": "__main__"}
     if "scalers-demo/" in text:
         command("demo")
 
     outputs = [output for block in examples(text) for output in _RUNNERS[block["language"]](block, names)]
-    for output in reversed(outputs):
-        shown, printed = text[output.start : output.end], _tidy(output.printed)
-        if not _agree(shown, printed):
-            assert os.environ.get("SCALERS_UPDATE_DOCS"), f"the page shows\n{shown}\nbut it prints\n{printed}"
-            text = text[: output.start] + printed + text[output.end :]
-            page.write_text(text)
+    pairs = [(text[output.start : output.end], _tidy(output.printed)) for output in outputs]
+    if wrong := [pair for pair in pairs if not _agree(*pair)]:
+        shown, printed = wrong[0]
+        assert os.environ.get("SCALERS_UPDATE_DOCS"), f"the page shows\n{shown}\nbut it prints\n{printed}"
+        for output in reversed(outputs):
+            text = text[: output.start] + _tidy(output.printed) + text[output.end :]
+        page.write_text(text)
 
 
 def _tidy(printed):
@@ -75,9 +75,7 @@ def _tidy(printed):
 
 def _agree(shown, printed):
     shown, printed = (_VOLATILE.sub("?", text) for text in (shown, printed))
-    return doctest.OutputChecker().check_output(
-        shown, printed, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    )
+    return shown.split() == printed.split()
 
 
 def _run_python(block, names):
