@@ -46,8 +46,8 @@ def describe(fits: Sequence[FittedStep], statistics: Statistics) -> pl.DataFrame
             for name, values in parameters.items():
                 if isinstance(values, KeyTable):
                     columns["categories"] = len(values)
-                elif isinstance(values, np.ndarray) and not formula.ungrouped and name not in columns:
-                    columns[name] = values[:: fit.slots]
+                elif isinstance(values, np.ndarray) and not formula.ungrouped and fit.settings.as_of is None:
+                    columns[f"{formula.method}_{name}" if name in columns else name] = values[:: fit.slots]
         frames.append(pl.DataFrame(columns))
     described = pl.concat(frames, how="diagonal_relaxed")
     commonest = {name: _commonest(statistics, name) for name in categorical(fits, statistics)}

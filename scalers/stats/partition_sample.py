@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,9 @@ from scalers.stats.numbers import RAW, Numbers
 from scalers.stats.variation import LEVELS, WHOLE, PartitionView, Variation
 
 # The rows drawn for a cell. Their noise stays well under the default limits of a check.
-_NUMBER_DRAWS, _GROUP_DRAWS, CATEGORY_DRAWS = 1024, 256, 4096
+_NUMBER_DRAWS, _GROUP_DRAWS, CATEGORY_DRAWS = 1024, 128, 2048
 _DRAWS_PER_WEIGHTED_ROW = 8
+_VALUES_AT_ONCE = 1 << 17  # which stay in cache
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -148,9 +150,10 @@ class PartitionSampler:
             sizes = np.bincount(own)
             largest = np.sort(np.argsort(-sizes, kind="stable")[: variation.MOST_GROUPS])
             largest = largest[sizes[largest] > 0]
-            numbers = np.full(len(sizes), len(largest), np.uint8)
-            numbers[largest] = np.arange(len(largest))
-            rows.append(start + numbers[own].argsort(kind="stable")[: sizes[largest].sum()])
+            is_large = np.zeros(len(sizes), bool)
+            is_large[largest] = True
+            kept = np.flatnonzero(is_large.take(own))
+            rows.append(start + kept[own[kept].argsort(kind="stable")])
             cells.append(np.array([largest, sizes[largest]]))
             owners += [partition] * len(largest)
         (chosen, sizes), order = np.hstack(cells), np.concatenate(rows)
@@ -161,23 +164,34 @@ class PartitionSampler:
         return sample._replace(positions=order[sample.positions])
 
     def _add_drawn(self, view: PartitionView, names: Sequence[str], drawn: pl.DataFrame) -> None:
-        self._found[view] += [self._measure(view, *each) for each in as_features(names, drawn)]
+        step = max(1, _VALUES_AT_ONCE // drawn.height)
+        for features, frame in as_features(names, drawn):
+            columns = frame.get_columns()
+            for at in range(0, len(features), step):
+                self._found[view].append(
+                    self._measure(view, features[at : at + step], columns[at : at + step])
+                )
 
-    def _measure(self, view: PartitionView, features: list[Feature], drawn: pl.DataFrame) -> Variation:
+    def _measure(self, view: PartitionView, features: list[Feature], drawn: list[pl.Series]) -> Variation:
         sample = self._samples[view]
         values = np.array([floats.numbers(column) for column in drawn], np.float64)
         # All the features are measured at once, as if they were more cells of one column.
         offsets = ragged.offsets_of(np.tile(np.diff(sample.offsets), len(features)))
         found = moments.of_groups(moments.finite(values.ravel(), offsets, None))
-        found = variation.slim(found.reshape(-1, len(features), len(sample.rows)))
+        found = found.reshape(-1, len(features), len(sample.rows))
         found[: moments.MIN] *= sample.rows_per_draw
         cells = Numbers(sample.keys, sample.rows, features, found, {})
-        ranked = [at for at, feature in enumerate(features) if feature.column in self._summarised]
-        if view != WHOLE or not ranked:
+        if view != WHOLE or self._summarised.isdisjoint(feature.column for feature in features):
             return Variation.without_quantiles(cells)
-        quantiles = np.full((len(features), len(sample.rows), len(LEVELS)), np.nan)
-        for cell, own in enumerate(np.split(values[ranked], sample.offsets[1:-1], axis=1)):
-            quantiles[ranked, cell] = variation.quantiles_of_rows(own)
+        sizes = np.diff(sample.offsets)
+        quantiles = np.empty((len(features), len(sizes), len(LEVELS)))
+        # Neighbouring cells of one size are sorted in one call.
+        for start, stop in pairwise(np.flatnonzero(np.diff(sizes, prepend=0, append=0))):
+            own = values[:, sample.offsets[start] : sample.offsets[stop]].reshape(-1, sizes[start])
+            quantiles[:, start:stop] = variation.quantiles_of_rows(own).reshape(
+                len(features), stop - start, -1
+            )
+        quantiles[[feature.column not in self._summarised for feature in features]] = np.nan
         return Variation(cells, quantiles)
 
     def _count(self, name: str, drawn: pl.Series) -> None:

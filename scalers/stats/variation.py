@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from scalers import keys
 from scalers.column_types import Feature
 from scalers.ragged import Array
 from scalers.stats import moments
 from scalers.stats.numbers import Numbers, View
 
 MOST_PARTITIONS = 200
-MOST_GROUPS = 20
+MOST_GROUPS = 16
 MOST_CATEGORIES = 64
 LARGEST_ID = 2**63 - 1
 LEVELS = (np.arange(32) + 0.5) / 32
@@ -26,6 +27,8 @@ LEVELS = (np.arange(32) + 0.5) / 32
 _FEWEST_PARTITIONS_KEPT = 32
 _MOST_CELLS = 1 << 16
 _MIXED_COPIES = 64
+# The moments that a check reads.
+_STORED = [moments.COUNT, moments.INFINITE, moments.MEAN, moments.STD]
 
 
 class PartitionView(NamedTuple):
@@ -86,6 +89,9 @@ class Variation:
 
     @staticmethod
     def merge(view: PartitionView, parts: Sequence["Variation"]) -> "Variation":
+        partitions = np.concatenate([np.unique(part.ids) for part in parts])
+        if len(np.unique(partitions)) == len(partitions):
+            return _one_after_another(view, parts).trimmed(view)
         merged = Variation.without_quantiles(Numbers.merge(view.numbers, [part.cells for part in parts]))
         merged = merged.trimmed(view)
         if not any(part.quantiles.size for part in parts):
@@ -119,28 +125,51 @@ class Variation:
         return Variation(fewer, self.quantiles[:, kept])
 
     def to_columns(self) -> dict[str, pl.Series]:
-        return {**self.cells.to_columns(), "quantiles": pl.Series(self.quantiles.ravel())}
+        """In few columns, since a cache pays for each one in every partition."""
+        cells = self.cells
+        return {
+            **{column.name: column for column in cells.keys},
+            "columns": pl.Series([feature.column for feature in cells.features], dtype=pl.String),
+            "dimensions": pl.Series([feature.dimension for feature in cells.features], dtype=pl.Int32),
+            "numbers": pl.Series(np.concatenate([cells.rows, cells.moments[_STORED], self.quantiles], None)),
+        }
 
     @staticmethod
     def from_columns(view: PartitionView, columns: Mapping[str, pl.Series]) -> "Variation":
-        cells, quantiles = Numbers.from_columns(view.numbers, columns), columns["quantiles"].to_numpy()
-        if not len(quantiles):
-            return Variation.without_quantiles(cells)
-        return Variation(cells, quantiles.reshape(len(cells.features), len(cells.rows), len(LEVELS)))
+        cell_keys = pl.DataFrame({f"key{at}": columns[f"key{at}"] for at in range(len(view.numbers.keys))})
+        features = list(map(Feature, columns["columns"], columns["dimensions"]))
+        found = moments.empty(len(features), cell_keys.height)
+        ends = np.cumsum([cell_keys.height, found[_STORED].size])
+        rows, stored, quantiles = np.split(columns["numbers"].to_numpy(), ends)
+        found[_STORED] = stored.reshape(found[_STORED].shape)
+        cells = Numbers(cell_keys, rows, features, found, {})
+        return Variation(cells, quantiles.reshape(*found.shape[1:], len(LEVELS) if len(quantiles) else 0))
 
 
 def quantiles_of_rows(values: Array) -> Array:
-    """The finite values of each row of a matrix at the `LEVELS`; NaN if it has none."""
+    """The finite values of each row of a matrix at the `LEVELS`; NaN if it has none. It sorts the matrix."""
     is_finite = np.isfinite(values)
-    ordered = np.sort(np.where(is_finite, values, np.nan), axis=1)
-    ranks = (is_finite.sum(axis=1)[:, None] * LEVELS).astype(np.intp)
-    return np.take_along_axis(ordered, ranks, axis=1)
+    if is_finite.all():
+        values.sort(axis=1)
+        return values[:, (values.shape[1] * LEVELS).astype(np.intp)]
+    values[~is_finite] = np.nan
+    values.sort(axis=1)
+    return np.take_along_axis(values, (is_finite.sum(axis=1)[:, None] * LEVELS).astype(np.intp), axis=1)
 
 
-def slim(found: Array) -> Array:
-    """Moments without the fields that no measure of drift reads, so that they compress."""
-    found[[moments.MIN, moments.MAX, moments.RESIDUAL]] = 0
-    return found
+def _one_after_another(view: PartitionView, parts: Sequence[Variation]) -> Variation:
+    """Parts that share no partition, whose keys need no matching."""
+    features = list(dict.fromkeys(feature for part in parts for feature in part.cells.features))
+    cells = Numbers(
+        pl.concat(keys.unify([part.cells.keys for part in parts], view.numbers.keys), rechunk=True),
+        np.concatenate([part.cells.rows for part in parts]),
+        features,
+        np.concatenate([part.cells.moments_of(features) for part in parts], axis=2),
+        {},
+    )
+    if not any(part.quantiles.size for part in parts):
+        return Variation.without_quantiles(cells)
+    return Variation(cells, np.concatenate([part.quantiles_of(features) for part in parts], axis=1))
 
 
 def _merge_quantiles(parts: Sequence[Variation], merged: Variation) -> Array:

@@ -21,7 +21,7 @@ from scalers.pipelines.fit.request import Layout, StatisticsRequest
 from scalers.pipelines.fit.slices import FileSlice
 from scalers.stats import serialise
 
-_VERSION = 5
+_VERSION = 6
 
 
 class _Entry(msgspec.Struct, array_like=True):
