@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+import scalers as library
 from tests.support.cli import scalers
 from tests.support.files import write
 
@@ -56,6 +57,21 @@ def test_names_show_as_text_and_the_worst_comes_first(flags):
         assert page.locator("h2").all_inner_texts()[:2] == ["gone", "<script>"]
     with opened("show.html") as page:
         assert page.locator("h2").all_inner_texts() == ["steady", *HOSTILE, "gone"]
+
+
+def test_categories_and_groups_show_as_text():
+    rows = {"key": HOSTILE * 100, "kind": HOSTILE * 100, "x": np.tile([0.0, 1, 2, 1, 2, 3], 50)}
+    steps = [library.Standard(["x"], by="key"), library.Ordinal(["kind"])]
+    fitted = library.fit(write("in/a.parquet", rows), steps)
+    changed = {"kind": [HOSTILE[0], "<b>", "<b>"] * 100, "x": rows["x"] + np.tile([5, 0, 0], 100)}
+    library.check(write("new/a.parquet", rows | changed), fitted).to_html("check.html")
+    fitted.to_html("show.html")
+    with opened("check.html") as page:
+        details = page.locator("article p").all_inner_texts()
+        assert "Unseen categories: <b> (66.7%)" in details
+        assert "Group mean moved: key=<script> (0.5\xa0→\xa05.5)" in details
+    with opened("show.html") as page:
+        assert sorted(page.locator(".bars span[title]").all_inner_texts()) == sorted(HOSTILE)
 
 
 def test_2000_columns_are_drawn_as_they_are_reached():

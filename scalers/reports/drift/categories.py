@@ -79,11 +79,16 @@ class KnownKeys:
         return Reading(np.maximum(growth, 0), chance)
 
     def total_variation(self, new: Tally, found: Array) -> Reading:
-        """Among the rows with known keys, the share that would have to change keys to match the training."""
+        """The share of the rows that would have to change keys to match the training data.
+
+        Rows with unseen keys are left to `unseen`, beyond as many as were expected.
+        """
         is_known = new.is_present & (found >= 0)
-        known = new.totals - new.sum(new.rows * ~is_known)
-        known[known < 0.5] = np.nan
-        old, now = self._shares[found], new.rows / known[new.sets]
+        present = new.totals * (1 - new.missing)
+        known = present - new.sum(new.rows * (new.is_present & ~is_known))
+        counted = np.fmin(present, known / (1 - self._expected_unseen))
+        counted[counted < 0.5] = np.nan
+        old, now = self._shares[found], new.rows / counted[new.sets]
         was_common = old >= _COMMON_SHARE
         is_common = is_known & (was_common | ((now >= _COMMON_SHARE) & (new.rows >= _COMMON_ROWS)))
         old, now = old * is_common, now * is_common
@@ -93,8 +98,8 @@ class KnownKeys:
         # The mean that chance gives, and a tail above it by McDiarmid's inequality.
         spread = np.sqrt(common).sum() + new.sum(np.sqrt(now) * ~was_common) + 1
         errors = spread / np.sqrt(2 * np.pi) + BEYOND_CHANCE / 2
-        change = (new.sum(abs(now - old)) + gone + rest) / 2 + 0 * known
-        return Reading(change.clip(0, 1), errors * np.sqrt(1 / self._present + 1 / known))
+        change = np.where(np.isnan(counted), np.nan, (new.sum(abs(now - old)) + gone + rest) / 2)
+        return Reading(change.clip(0, 1), errors * np.sqrt(1 / self._present + 1 / counted))
 
     def side_by_side(self, new: Tally, found: Array) -> "Shares":
         """The shares of every key that either side has, for new data of one set."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from scalers.column_types import Feature
+from scalers.column_types import Feature, type_name
 from scalers.errors import DataError
 from scalers.ragged import Array
 from scalers.reports.drift import measures, numbers
@@ -127,8 +127,8 @@ class _Comparison(NamedTuple):
             return
         try:
             found = known.find(now.keys)
-        except DataError as error:
-            verdict.problem = f"type changed: {error.message}"
+        except DataError:
+            verdict.problem = f"type changed to {', '.join(map(type_name, now.keys.dtypes))}"
             return
         shares = known.side_by_side(now, found)
         verdict.categories = shares.commonest()

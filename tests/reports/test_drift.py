@@ -81,3 +81,62 @@ def test_new_data_is_weighted_as_the_training_data_was():
     fitted = scalers.fit(frame, weight="w")
     assert scalers.check(frame, fitted).ok
     assert scalers.check(frame.drop("w"), fitted).reports == {"unweighted": {"w": 1}}
+
+
+@pytest.mark.parametrize("change", [pl.lit(5.0), (pl.col("normal") - 5) / 20 + 5])
+def test_a_std_that_fell_tenfold_is_flagged(change):
+    result = scalers.check(sample(0).with_columns(normal=change), scalers.fit(sample(1, 5000)))
+    assert result.table.filter("drifted")["column", "reason"].rows() == [("normal", "std fell")]
+
+
+def test_a_std_may_fall_where_it_rests_on_rare_values():
+    x = np.random.default_rng(0).normal(size=20_000)
+    rare = np.arange(len(x)) % 5000 == 4999
+    training = pl.DataFrame({"flag": rare * 1, "spiky": np.where(rare, 1e6, x)})
+    assert scalers.check(training.head(1000), scalers.fit(training)).ok
+
+
+MOVED = sample(0).with_columns(pl.col("normal") + 1.5, pl.col("poisson") + 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "drifted"),
+    [
+        ({}, {"normal", "poisson"}),
+        ({"columns": "*normal"}, {"normal"}),
+        ({"exclude": ["normal"]}, {"poisson"}),
+        ({"column_limits": {"normal": {"max_shift": 1}}}, {"poisson"}),
+        ({"max_shift": 2, "column_limits": {"p*": {"max_shift": 1}}}, {"poisson"}),
+        ({"column_limits": {"normal": {"max_shift": 0.5}, "*": {"max_shift": np.inf}}}, {"normal"}),
+    ],
+    ids=str,
+)
+def test_columns_can_be_picked_and_given_their_own_limits(options, drifted):
+    assert set(scalers.check(MOVED, FITTED, max_distance=1, **options).drifted) == drifted
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"columns": ["norml"]}, "did you mean 'normal'"),
+        ({"exclude": "z*"}, "no column 'z\\*'"),
+        ({"exclude": "*"}, "leave no column"),
+        ({"columns": [3]}, "must be text"),
+        ({"max_unseen": 0}, "max_unseen must be a number above 0"),
+        ({"column_limits": {"norml": {}}}, "did you mean 'normal'"),
+        ({"column_limits": {"normal": {"shift": 1}}}, "did you mean 'max_shift'"),
+        ({"column_limits": {"normal": {"max_shift": "3"}}}, "max_shift for 'normal' must be a number"),
+        ({"column_limits": {"normal": 3}}, "must be a table"),
+        ({"column_limits": ["normal"]}, "must map names"),
+    ],
+    ids=str,
+)
+def test_wrong_options_are_refused(options, message):
+    with pytest.raises(scalers.ConfigError, match=message):
+        scalers.check(MOVED, FITTED, **options)
+
+
+def test_a_new_column_is_mentioned_and_is_no_drift():
+    result = scalers.check(sample(0).with_columns(extra=pl.lit("a")), FITTED)
+    assert (result.ok, result.new_columns) == (True, ["extra"])
+    assert "new columns, not checked: extra" in repr(result)
