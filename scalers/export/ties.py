@@ -4,10 +4,11 @@ Edges and quantiles are often training values. If another engine's logarithm of 
 in its last digit, a plain comparison puts the row in the bin below.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from scalers import ragged
 from scalers.errors import ConfigError
 from scalers.formula.plan import Plan
 from scalers.formula.tree import Expr, walk
@@ -22,7 +23,7 @@ _TOLERANCE = 1e-12
 def tolerant_comparisons(plan: Plan) -> dict[Expr, Expr]:
     """For each node that compares a rounded number with edges or quantiles, the node to export instead.
 
-    A plan that looks up a rounded number among categories is refused.
+    A plan is refused if a last digit would still decide a result.
     """
     nodes = walk(root for output in plan.outputs for root in output.roots)
     rounded = _rounded(nodes)
@@ -31,13 +32,19 @@ def tolerant_comparisons(plan: Plan) -> dict[Expr, Expr]:
     for node in nodes:
         if node.op == "search" and node.args[1] in rounded:
             position, x = node.args
-            tolerance = tolerances.setdefault(x, (abs(x) + _typical_size(node.data)) * _TOLERANCE)
+            size = _typical_size(node.data)
+            if _has_near_ties(node.data, size):
+                raise _refusal(
+                    [x],
+                    "some of its quantiles or edges differ only in the last digits of a logarithm or power",
+                    "ranks need no log1p or power before them; or round the column, and fit again",
+                )
+            tolerance = tolerances.setdefault(x, (abs(x) + size) * _TOLERANCE)
             replacements[node] = Expr("search", position, x + tolerance, data=node.data)
         elif node.op == "lookup" and rounded.intersection(node.args):
-            name = next(each.data for each in walk(rounded.intersection(node.args)) if each.op == "column")
-            raise ConfigError(
-                f"column {name!r}: its categories are logarithms or powers, "
-                "whose last digits differ between engines",
+            raise _refusal(
+                rounded.intersection(node.args),
+                "its categories are logarithms or powers, whose last digits differ between engines",
                 "encode the column itself, or put bins before the encoder",
             )
     for node in nodes:
@@ -60,3 +67,14 @@ def _rounded(nodes: Sequence[Expr]) -> set[Expr]:
 def _typical_size(knots: Lists) -> float:
     sizes = np.abs(knots.values[knots.values != 0])
     return float(np.median(sizes)) if len(sizes) else 1.0
+
+
+def _has_near_ties(knots: Lists, size: float) -> bool:
+    gaps, is_one_list = np.diff(knots.values), np.diff(ragged.owners(knots.offsets)) == 0
+    tolerances = (np.abs(knots.values[1:]) + size) * _TOLERANCE
+    return bool((is_one_list & (gaps > 0) & (gaps <= 2 * tolerances)).any())
+
+
+def _refusal(numbers: Iterable[Expr], cause: str, hint: str) -> ConfigError:
+    name = next(node.data for node in walk(numbers) if node.op == "column")
+    return ConfigError(f"column {name!r}: {cause}", hint)

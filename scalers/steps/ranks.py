@@ -11,11 +11,15 @@ from scalers.formula import Expr
 from scalers.formula.fitted_step import Missing
 from scalers.formula.stored import MISSING
 from scalers.ragged import Lists
+from scalers.stats.summary import Summary
 from scalers.steps.step import NUMBERS, InputTypes, Step
 from scalers.steps.step_statistics import StepStatistics
 
 MOST_QUANTILES = 100_000
 MOST_KNOTS = 50_000_000
+
+# A quantile this near to a value, as a share of the way to the next one, differs from it by rounding.
+_ROUNDING = 1e-9
 
 # The share of rows, and the normal score, at which scikit-learn cuts off the normal output.
 _OUTERMOST_SHARE = 1e-7 - 2**-52
@@ -59,7 +63,9 @@ class Quantile(Step, frozen=True, kw_only=True, tag="quantile"):
         shares = ragged.positions(offsets) * (1 / (sizes - 1))[cell]
         shares[offsets[1:] - 1] = 1
         quantiles = Lists(offsets, stats.summary.percentiles(shares * 100, cell))
-        return {"quantiles": quantiles, "ranks": tie_ranks(quantiles)}
+        ranks = tie_ranks(quantiles)
+        _join_near_ties(quantiles, ranks, stats.summary)
+        return {"quantiles": quantiles, "ranks": ranks}
 
     def forward(self, x: Expr, p: Any) -> Any:
         last = p.quantiles.size - 1
@@ -94,6 +100,31 @@ def tie_ranks(quantiles: Lists) -> Lists:
     middle[runs[1:] - 1] = quantiles.sizes - 1
     middle[runs[:-1]] = 0
     return Lists(offsets, np.repeat(middle, sizes))
+
+
+def _join_near_ties(quantiles: Lists, ranks: Lists, summary: Summary) -> None:
+    """Move each quantile that misses a tied value by rounding alone onto it, and keep that value's rank.
+
+    NumPy's arithmetic gives quantiles such as 0, 0, 1e-17. An export, whose logarithms differ in their
+    last digit, could not tell on which side of the third a value lies.
+    """
+    knots, offsets, owner = quantiles.values, quantiles.offsets, ragged.owners(quantiles.offsets)
+    gaps, spans = np.diff(knots), knots[offsets[1:] - 1] - knots[offsets[:-1]]
+    close = np.flatnonzero((gaps > 0) & (gaps <= _ROUNDING * spans[owner[1:]]))
+    if not len(close):
+        return
+    at = np.union1d(close, close + 1)
+    cell = owner[at]
+    below = ragged.search(summary.values, summary.offsets, cell, knots[at])
+    low, high = summary.values[below], summary.values[np.minimum(below + 1, summary.offsets[cell + 1] - 1)]
+    nearest = np.where(knots[at] - low < high - knots[at], low, high)
+    value = np.where(abs(nearest - knots[at]) <= _ROUNDING * (high - low), nearest, knots[at])
+
+    before = ragged.search(knots, offsets, cell, value)
+    is_knot = knots[before] == value
+    step = np.where(is_knot, 1, gaps.take(before, mode="clip"))
+    between = before - offsets[cell] + (value - knots[before]) / step
+    ranks.values[at], knots[at] = np.where(is_knot, ranks.values[before], between), value
 
 
 class Bins(Step, frozen=True, kw_only=True, tag="bins"):

@@ -205,6 +205,16 @@ class Agreement:
         frame = numbered(dict.fromkeys("abcde", counts))
         check(scalers.fit(frame, steps), frame)
 
+    def test_tied_values_keep_their_rank_after_a_logarithm(self, check):
+        random = np.random.default_rng(0)
+        rain = random.poisson(0.7, 600) * 0.1
+        frame = numbered({"a": rain, "b": rain, "k": random.integers(0, 12, 600)})
+        steps = [
+            scalers.Quantile(["a"], log1p=True, by=["k"]),
+            scalers.Chain(["b"], steps=[scalers.Power(), scalers.Quantile()], by=["k"]),
+        ]
+        check(scalers.fit(frame, steps), frame)
+
     def test_a_key_is_decoded_before_it_picks_a_group(self, check):
         frame = numbered(
             {"k": ["a", "b", None, "a", "rare"] * 4 + ["b"], "on": [date(2026, 1, 1)] * 21, "x": range(21)}

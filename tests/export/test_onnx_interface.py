@@ -212,6 +212,14 @@ def test_categories_that_are_logarithms_are_refused():
         scalers.to_onnx(scalers.fit(pl.DataFrame({"x": [1, 2]}), step))
 
 
+def test_quantiles_that_only_the_last_digits_of_a_logarithm_tell_apart_are_refused():
+    frame = pl.DataFrame({"x": [0.0, 1, 1 + 1e-14, 2, 3]})
+    [ranks] = run(scalers.to_onnx(scalers.fit(frame, scalers.Quantile())), frame)
+    assert ranks.tolist() == [0, 0.25, 0.5, 0.75, 1]
+    with pytest.raises(scalers.ConfigError, match="'x': some of its quantiles"):
+        scalers.to_onnx(scalers.fit(frame, scalers.Quantile(log1p=True)))
+
+
 def test_a_column_without_a_name_is_refused():
     with pytest.raises(scalers.ConfigError, match="needs a name"):
         scalers.to_onnx(scalers.fit(pl.DataFrame({"": [1, 2]})))

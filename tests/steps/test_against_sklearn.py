@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 from sklearn import datasets, preprocessing
+from sklearn.base import clone
 from sklearn.model_selection import train_test_split
 
 import scalers
@@ -52,9 +53,16 @@ TWINS = [
 @pytest.mark.parametrize(("step", "twin", "tolerance"), TWINS, ids=[repr(step) for step, *_ in TWINS])
 def test_bundled_datasets(name, step, twin, tolerance):
     training, test = train_test_split(getattr(datasets, f"load_{name}")().data, test_size=0.2, random_state=0)
-    np.testing.assert_allclose(
-        scalers.fit(training, step).transform(test), twin.fit(training).transform(test), tolerance, tolerance
-    )
+    expected = clone(twin).fit(training).transform(test)
+    np.testing.assert_allclose(scalers.fit(training, step).transform(test), expected, tolerance, tolerance)
+
+
+@pytest.mark.parametrize("rows", range(20, 400, 19))
+def test_tied_values_get_scikit_learns_ranks(rows):
+    training = np.random.default_rng(rows).poisson([0.5, 3, 40], (rows, 3)) * 0.1
+    new = np.r_[training, training + 0.03]
+    expected = LinearQuantiles().fit(training).transform(new)
+    np.testing.assert_allclose(scalers.fit(training, Quantile()).transform(new), expected, 1e-9, 1e-9)
 
 
 def test_iris_has_scikit_learns_parameters():
