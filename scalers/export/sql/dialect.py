@@ -62,7 +62,7 @@ class Dialect:
         gather: a constant array, as {numbers} or as their {digits}, at a position from 0. Without it,
             constants are joined as a table.
         functions: the templates of nodes that differ from those in `writer.py`.
-        same_text: compares two texts by their bytes.
+        same_text, same_number: compare a row's key {0} with a fitted one {1}; text by its bytes.
         fail_if: fails the query with the message {1} if the flag {0} holds, and else is true. An engine
             that needs a constant message takes {2}, which leaves out the row's values.
         keys: for each kind of key that can be matched, the template that reads it from a column as text
@@ -97,6 +97,7 @@ class Dialect:
     functions: Mapping[str, str] = field(default_factory=dict)
     concat: str = "({0} || {1})"
     same_text: str = "{0} = {1}"
+    same_number: str = "{0} = {1}"
     fail_if: str = "(CAST(CASE WHEN {0} THEN {1} ELSE '0' END AS {double}) = 0)"
     keys: Mapping[str, str]
     values: Mapping[str, str] = field(default_factory=lambda: {"date": "CAST({0} AS DATE)"})

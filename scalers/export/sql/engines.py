@@ -157,6 +157,7 @@ MYSQL = Dialect(
     spell_table=partial(standard_table, before_row="ROW"),
     concat="CONCAT({0}, {1})",
     same_text="CAST({0} AS BINARY) = CAST({1} AS BINARY)",  # with one side cast, an index would ignore case
+    same_number="{0} = {1} + 0",  # else it would index a key's numbers, and scan for its text
     fail_if="(UUID_TO_BIN(CASE WHEN {0} THEN {1} END) IS NULL)",  # its error quotes the text
     keys={
         "text": "CONVERT({0} USING utf8mb4)",

@@ -165,15 +165,16 @@ class Writer:
 
     def _match(self, rows: KeyRows, keys: Sequence[Expr]) -> Sql:
         """Only plain equalities let every engine join by hashing, so a missing key is matched by a flag."""
+        same_text, same_number = self.dialect.same_text, self.dialect.same_number
         comparisons: list[tuple[str, Sql, Sequence[str]]] = []
         for (literals, is_text), key in zip(rows.columns, keys, strict=True):
             value = self._repeatable(key)
             filled = _filled(literals, self.dialect.text("") if is_text else self.dialect.number(0))
             if None in literals:
                 is_missing = self._fill("CASE WHEN {0} IS NULL THEN 1 ELSE 0 END", value)
-                comparisons.append(("{0} = {1}", is_missing, [str(int(each is None)) for each in literals]))
+                comparisons.append((same_number, is_missing, [str(int(each is None)) for each in literals]))
                 value = self._fill("COALESCE({0}, {1})", value, Sql(filled[literals.index(None)]))
-            comparisons.append((self.dialect.same_text if is_text else "{0} = {1}", value, filled))
+            comparisons.append((same_text if is_text else same_number, value, filled))
 
         def matches(fields: list[Sql]) -> Sql:
             pairs = zip(comparisons, fields, strict=True)
