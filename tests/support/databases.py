@@ -102,7 +102,7 @@ class DuckDB(Database):
         self.connection.execute("INSERT INTO data SELECT * FROM frame")
 
     def select(self, sql):
-        return _from_arrow(self.connection.execute(sql).to_arrow_table())
+        return _from_arrow(self.connection.sql(sql).to_arrow_table())
 
 
 _INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64)

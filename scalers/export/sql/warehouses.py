@@ -93,7 +93,7 @@ REDSHIFT = Dialect(
     spell_number=POSTGRES.spell_number,
     spell_table=_redshift_table,
     # Its docs do not say how NaN compares, and this holds either way.
-    functions={"without_nan": "CASE WHEN CAST({0} AS VARCHAR) <> 'NaN' THEN {0} END"},
+    functions={"without_nan": "CASE WHEN LOWER(CAST({0} AS VARCHAR)) <> 'nan' THEN {0} END"},
     # A comparison ignores spaces at the end.
     same_text="COLLATE({0} || '|', 'case_sensitive') = COLLATE({1} || '|', 'case_sensitive')",
     keys={"text": "CAST({0} AS VARCHAR(MAX))", "large integer": _INTEGER, "date": _DAYS},
