@@ -384,6 +384,17 @@ class SqlAgreement(Agreement):
         frame = numbered({f"x{at}": random.lognormal(size=30) for at in range(width)})
         check(scalers.fit(frame, step(["x*"])), frame)
 
+    def test_infinite_values(self, check, database):
+        steps = [
+            scalers.Quantile(["a"], n_quantiles=5, output_distribution="normal"),
+            scalers.Squash(["b"]),
+            scalers.Bins(["c"]),
+            scalers.Winsorize(["d"]),
+        ]
+        size = 1e150 if database.dialect == "mysql" else math.inf
+        fitted = scalers.fit(numbered(dict.fromkeys("abcd", np.arange(20.0))), steps)
+        check(fitted, numbered(dict.fromkeys("abcd", (size, -size))))
+
     def test_vectors(self, check, fails, database):
         frame = numbered(
             {"v": [[3.0, 4.0], None, [0.0, 2.0], [None, 1.0], [math.nan, 7.0]], "k": [0, 0, 0, 1, 1]}
@@ -403,3 +414,8 @@ class SqlAgreement(Agreement):
         check(fitted, fitted.transform(frame), inverse=True)
         for other in ([1.0, 2.0, 3.0], [1.0]):
             fails(fitted, numbered({"v": [other], "k": [0]}), "numbers, but the fit had 2")
+
+
+def assert_widest_table_runs(check, width):
+    frame = numbered({"x": [1, 3]} | {f"c{at}": pl.Series([None, 1]) for at in range(width - 2)})
+    check(scalers.fit(frame, scalers.Standard(["x"])), frame, dict.fromkeys(frame.columns, "SMALLINT"))

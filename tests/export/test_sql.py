@@ -1,6 +1,6 @@
 import pytest
 
-from tests.export.agreement import SqlAgreement
+from tests.export.agreement import SqlAgreement, assert_widest_table_runs
 from tests.support import databases
 
 
@@ -16,3 +16,6 @@ class TestSQLite(SqlAgreement):
     @pytest.fixture
     def database(self):
         return databases.SQLite()
+
+    def test_the_widest_table_runs(self, check):
+        assert_widest_table_runs(check, 2000)

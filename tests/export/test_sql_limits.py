@@ -2,6 +2,7 @@
 
 import math
 import sqlite3
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -91,6 +92,16 @@ def test_names_that_differ_only_in_case(dialect):
         return
     with pytest.raises(ConfigError, match=f"'x' and 'X' are one name in {dialect}"):
         scalers.to_sql(fit("x", "X"), dialect)
+
+
+def test_a_time_whose_microseconds_a_double_would_round_is_refused():
+    def by_time(year):
+        frame = pl.DataFrame({"k": [datetime(year, 1, 1)] * 2, "x": [1, 2]})
+        return scalers.fit(frame, scalers.Standard(["x"], by=["k"]))
+
+    assert "JOIN" in scalers.to_sql(by_time(2255), "duckdb")
+    with pytest.raises(ConfigError, match="column 'k': times over 285 years from 1970 cannot be matched"):
+        scalers.to_sql(by_time(2256), "duckdb")
 
 
 def test_a_category_with_a_null_character_is_refused():

@@ -42,7 +42,7 @@ _KINDS: dict[Any, str] = {
 def kind_of(known: pl.Series) -> str:
     """The name under which a dialect lists these canonical keys."""
     if known.dtype.is_integer():
-        return "large integer" if (known.cast(pl.Float64).abs() >= 2**53).any() else "integer"
+        return "large integer" if _is_beyond_doubles(known) else "integer"
     in_nanoseconds = known.dtype == pl.Time and (known.to_physical() % 1000 != 0).any()
     if in_nanoseconds or getattr(known.dtype, "time_unit", None) == "ns":
         return "nanosecond"
@@ -136,6 +136,8 @@ class KeyReader:
             return _as_join_key(key)
         if kind != "integer" and kind not in self.dialect.keys:
             raise self._refusal(key, f"{kind} keys cannot be matched exactly")
+        if known.dtype.is_temporal() and _is_beyond_doubles(known):
+            raise self._refusal(key, "times over 285 years from 1970 cannot be matched exactly")
         if key.op == "coalesce":
             return sql("COALESCE({0}, {1})", *(self._comparable(arg, known) for arg in key.args))
         if key.op == "gather_key":
@@ -164,8 +166,6 @@ class KeyReader:
         """Each key's literal, and those of its other spellings that no other key has."""
         kind = kind_of(known)
         own = self._literals(known, kind)
-        if len(set(own)) < known.n_unique():
-            raise self._refusal(key, f"{kind} keys so close together cannot be told apart")
         spellings = [[each] for each in own]
         taken = set(own)
         for other in _other_spellings(known, is_folder=self._is_folder(key)):
@@ -221,6 +221,10 @@ def _with_scale(template: str, values: pl.Series) -> str:
 def _as_doubles(values: pl.Series) -> pl.Series:
     physical = values.to_physical()
     return (physical // 1000 if values.dtype == pl.Time else physical).cast(pl.Float64)
+
+
+def _is_beyond_doubles(values: pl.Series) -> bool:
+    return (_as_doubles(values).abs() >= 2**53).any()
 
 
 def _as_text(value: object) -> str:
