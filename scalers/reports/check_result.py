@@ -11,13 +11,12 @@ from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import abridge, printable
 from scalers.reports import html, text
 from scalers.reports.drift import measures, wording
-from scalers.reports.drift.compare import Verdict
+from scalers.reports.drift.compare import FACTS, Verdict
 from scalers.reports.result import JobResult
 from scalers.stats.numbers import Numbers
 
-_FACTS = ("training_mean", "mean", "training_std", "std", "training_missing", "missing")
 _TABLE: dict[str, Any] = {"column": pl.String, "drifted": pl.Boolean, "reason": pl.String}
-_TABLE |= dict.fromkeys(("severity", *measures.FIELDS, *_FACTS), pl.Float64)
+_TABLE |= dict.fromkeys(("severity", *measures.FIELDS, *FACTS), pl.Float64)
 _MEASURES: dict[str, Any] = {"column": pl.String, "measure": pl.String, "flagged": pl.Boolean}
 _MEASURES |= dict.fromkeys(("value", "usual_low", "usual_high", "limit"), pl.Float64)
 _MEASURES["examples"] = pl.List(pl.Struct({"name": pl.String, "training": pl.Float64, "new": pl.Float64}))

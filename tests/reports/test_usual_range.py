@@ -63,6 +63,11 @@ def test_the_usual_range_is_that_of_the_partitions():
         assert found == pytest.approx((min(values), max(values)), abs=tolerance), measure
 
 
+def test_one_partition_passes_though_its_key_is_encoded():
+    fitted = scalers.fit(write_days(range(10)), scalers.OneHot(["day"]))
+    assert scalers.check("in", fitted, where="day = 3").ok
+
+
 def test_nine_partitions_are_too_few():
     result = scalers.check(day(50), scalers.fit(write_days(range(9)), STEPS))
     assert (result.training_partitions, result.measures["usual_low"].drop_nulls().len()) == (0, 0)

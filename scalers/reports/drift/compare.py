@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,8 @@ from scalers.reports.drift.side import Side
 from scalers.reports.text import key_names
 from scalers.stats.partition_sample import CATEGORY_DRAWS
 from scalers.stats.variation import WHOLE, PartitionView
+
+FACTS = ("training_mean", "mean", "training_std", "std", "training_missing", "missing")
 
 
 @dataclass
@@ -69,7 +70,7 @@ def compare(
             if by[1:] or by[0] not in scope.categorical:
                 comparison.add_keys(PartitionView(by))
             if not comparison.verdict(Feature(", ".join(by))).problem:
-                comparison.add_group_means(by, [each for each in features if each.column not in problems])
+                comparison.add_group_means(by, features)
     return sorted(comparison.verdicts.values(), key=lambda verdict: -verdict.severity)
 
 
@@ -80,49 +81,59 @@ class _Comparison(NamedTuple):
     verdicts: dict[Feature, Verdict]
 
     def verdict(self, feature: Feature) -> Verdict:
-        return self.verdicts.setdefault(feature, Verdict(str(feature)))
+        if feature not in self.verdicts:
+            self.verdicts[feature] = Verdict(str(feature))
+        return self.verdicts[feature]
 
-    def judge(self, columns: Sequence[str], view: PartitionView) -> Judge:
-        return Judge(self.limits.given_for(columns), self.training.partitions(view))
+    def judge(self, features: Sequence[Feature], view: PartitionView) -> Judge:
+        given = [self.limits.given_for([feature.column]) for feature in features]
+        return Judge(given, self.training.partitions(view))
+
+    def add_findings(self, features: Sequence[Feature], findings: Mapping[int, Finding]) -> None:
+        for at, finding in findings.items():
+            if not (verdict := self.verdicts[features[at]]).problem:
+                verdict.findings.append(finding)
 
     def add_numbers(self, features: Sequence[Feature]) -> None:
         old, now = (side.profile(side.statistics.raw, features) for side in (self.training, self.new))
-        readings = numbers.of_moments(old, now)
         record = self.training.statistics.variation.get(WHOLE)
         partitions = record and self.training.profile(record.cells, features)
+        readings = numbers.of_moments(old, now)
         usual = numbers.of_moments(old, partitions) if partitions else {}
-        count = self.training.partitions(WHOLE)
+
+        distances = np.full(now.values.shape, np.nan)
+        seen = np.full(partitions.values.shape if partitions else 0, np.nan)
         for at, feature in enumerate(features):
-            verdict, judge = self.verdict(feature), Judge(self.limits.given_for([feature.column]), count)
-            for prefix, profile in (("training_", old), ("", now)):
-                for name in ("mean", "std", "missing"):
-                    verdict.facts[prefix + name] = float(getattr(profile, name)[at, 0])
-            if verdict.problem:
-                continue
-            if not now.values[at, 0] and now.missing[at, 0] < 1:
-                verdict.problem = "no finite values"
-            for measure, reading in readings.items():
-                verdict.findings += judge(measure, reading.at(at), usual[measure].at(at) if usual else None)
             before, after = (side.statistics.raw.summaries.get(feature) for side in (self.training, self.new))
             if before and after and old.values[at, 0] and now.values[at, 0]:
-                chance = partial(numbers.distance_chance, old.values[at])
-                distance = np.array([numbers.kolmogorov_smirnov(before, after)])
-                seen = None
-                if record and partitions:
-                    distances = numbers.distances_of_quantiles(before, record.quantiles_of([feature])[0])
-                    seen = Reading(distances, chance(partitions.values[at]))
-                verdict.findings += judge(measures.DISTANCE, Reading(distance, chance(now.values[at])), seen)
+                distances[at] = numbers.kolmogorov_smirnov(before, after)
+                if record:
+                    seen[at] = numbers.distances_of_quantiles(before, record.quantiles_of([feature])[0])
+        readings[measures.DISTANCE] = Reading(distances, numbers.distance_chance(old.values, now.values))
+        if partitions:
+            usual[measures.DISTANCE] = Reading(seen, numbers.distance_chance(old.values, partitions.values))
+
+        judge = self.judge(features, WHOLE)
+        for measure, reading in readings.items():
+            self.add_findings(features, judge(measure, reading, usual.get(measure)))
+        facts = np.hstack([old.mean, now.mean, old.std, now.std, old.missing, now.missing]).tolist()
+        for feature, own, values in zip(features, facts, now.values[:, 0].tolist(), strict=True):
+            verdict = self.verdicts[feature]
+            verdict.facts = dict(zip(FACTS, own, strict=True))
+            if not values and verdict.facts["missing"] < 1 and not verdict.problem:
+                verdict.problem = "no finite values"
 
     def add_keys(self, view: PartitionView, only_missing: bool = False) -> None:
         """Compare a column's categories, or the keys of groups."""
         columns = view.by if view.counted is None else (view.counted,)
-        verdict, judge = self.verdict(Feature(", ".join(columns))), self.judge(columns, view)
+        verdict = self.verdict(Feature(", ".join(columns)))
+        judge = Judge([self.limits.given_for(columns)], self.training.partitions(view))
         known, now = KnownKeys(self.training.tally(view)), self.new.tally(view)
         partitions = self.training.tally_of_partitions(view)
         if not verdict.facts:
             verdict.facts = {"training_missing": known.tally.missing.item(), "missing": now.missing.item()}
             usual = partitions and known.missing_change(partitions)
-            verdict.findings += judge(measures.MISSING, known.missing_change(now), usual)
+            verdict.findings += judge(measures.MISSING, known.missing_change(now), usual).values()
         if only_missing:
             return
         try:
@@ -132,20 +143,20 @@ class _Comparison(NamedTuple):
             return
         shares = known.side_by_side(now, found)
         verdict.categories = shares.commonest()
-        # Each group is scaled on its own, so the groups' shares are free to move.
-        wanted = [(measures.UNSEEN_GROUPS, known.unseen, shares.commonest_unseen)]
-        if view.counted is not None:
-            wanted = [
-                (measures.UNSEEN, known.unseen, shares.commonest_unseen),
-                (measures.CATEGORY_CHANGE, known.total_variation, shares.most_moved),
-            ]
-        for measure, read, examples in wanted:
-            usual = None
-            if partitions:
-                draws = math.inf if view.by else CATEGORY_DRAWS
-                usual = read(partitions, known.find_in_other_partitions(partitions, draws))
-            for finding in judge(measure, read(now, found), usual):
-                verdict.findings.append(finding._replace(examples=examples()) if finding.flagged else finding)
+        draws = math.inf if view.by else CATEGORY_DRAWS
+        verdict.findings += judge(
+            measures.UNSEEN_GROUPS if view.by else measures.UNSEEN,
+            known.unseen(now, found),
+            partitions and known.unseen(partitions, known.find_in_other_partitions(partitions, draws)),
+            lambda *_: shares.commonest_unseen(),
+        ).values()
+        if not view.by:  # each group is scaled on its own, so the groups' shares are free to move
+            verdict.findings += judge(
+                measures.CATEGORY_CHANGE,
+                known.total_variation(now, found),
+                partitions and known.total_variation(partitions, known.find(partitions.keys)),
+                lambda *_: shares.most_moved(),
+            ).values()
 
     def add_group_means(self, by: tuple[str, ...], features: Sequence[Feature]) -> None:
         before, after = self.training.groups(by), self.new.groups(by)
@@ -168,7 +179,5 @@ class _Comparison(NamedTuple):
             names = key_names(after.keys[seen[groups]], by)
             return list(map(Example, names, was.mean[at, groups].tolist(), now.mean[at, groups].tolist()))
 
-        for at, feature in enumerate(features):
-            self.verdict(feature).findings += self.judge([feature.column], PartitionView(by))(
-                measures.GROUP_SHIFT, shifts.at(at), usual and usual.at(at), partial(examples, at)
-            )
+        judge = self.judge(features, PartitionView(by))
+        self.add_findings(features, judge(measures.GROUP_SHIFT, shifts, usual, examples))

@@ -44,13 +44,13 @@ FIELDS = ("shift", "std_ratio", "missing_change", "distance", "group_shift", "un
 
 
 class Reading(NamedTuple):
-    """A measure of some sets of rows, NaN where it has no value, and the size that chance could give it."""
+    """A measure, NaN where it has no value, and the size that chance could give it.
+
+    The axes are column and set of rows. For one column, the first may be left out.
+    """
 
     value: Array
     chance: Array
-
-    def at(self, feature: int) -> "Reading":
-        return Reading(self.value[feature], self.chance[feature])
 
 
 class Example(NamedTuple):
@@ -80,9 +80,9 @@ class Finding(NamedTuple):
 
 
 class Judge(NamedTuple):
-    """Holds the limits that the user gave for a column, and the number of partitions on record."""
+    """Holds the limits that the user gave for each of some columns, and the partitions on record."""
 
-    given: Mapping[str, float]
+    given: Sequence[Mapping[str, float]]
     partitions: int
 
     def __call__(
@@ -90,31 +90,39 @@ class Judge(NamedTuple):
         measure: Measure,
         new: Reading,
         usual: Reading | None,
-        examples: Callable[[Array], Sequence[Example]] | None = None,
-    ) -> list[Finding]:
-        """The finding for the worst set of rows, if any has a value.
+        examples: Callable[[int, Array], Sequence[Example]] | None = None,
+    ) -> dict[int, Finding]:
+        """By position, the finding for the worst set of rows of each column that has a value.
 
-        `examples` is given the positions of the sets that are flagged, the worst first.
+        `examples` is given a column's position and its flagged sets, the worst first.
         """
-        is_measured = ~np.isnan(new.value)
-        if not is_measured.any():
-            return []
-        floor = self.given.get(measure.limit, DEFAULTS[measure.limit])
-        floor = math.log(floor) if measure.direction else floor
-        limits, seen = np.maximum(floor, new.chance), None
-        if usual is not None and self.partitions >= FEWEST_PARTITIONS and not np.isnan(usual.value).all():
-            seen = float(np.nanmin(usual.value)), float(np.nanmax(usual.value))
-            if measure.limit not in self.given:
-                widest = _severities(measure, usual.value, np.maximum(floor, usual.chance)).max()
-                limits = limits * max(1, widest * self._margin)
-        severities = np.where(is_measured, _severities(measure, new.value, limits), -1)
-        worst = int(severities.argmax())
-        limit = np.exp(measure.direction * limits[worst]) if measure.direction else limits[worst]
-        finding = Finding(measure, float(new.value[worst]), seen, float(limit), float(severities[worst]))
-        if examples and finding.flagged:
-            flagged = np.argsort(-severities, kind="stable")[: (severities > 1).sum()]
-            finding = finding._replace(examples=examples(flagged[:MOST_NAMED]))
-        return [finding]
+        values = np.atleast_2d(new.value)
+        if not values.size:
+            return {}
+        floors = np.array([[given.get(measure.limit, DEFAULTS[measure.limit])] for given in self.given])
+        floors = np.log(floors) if measure.direction else floors
+        limits = np.maximum(floors, new.chance)
+        low = high = np.full(len(values), np.nan)
+        if usual is not None and usual.value.size and self.partitions >= FEWEST_PARTITIONS:
+            seen = np.atleast_2d(usual.value)
+            low, high = np.fmin.reduce(seen, axis=1), np.fmax.reduce(seen, axis=1)
+            widest = _severities(measure, seen, np.maximum(floors, usual.chance)).max(axis=1)
+            is_given = [measure.limit in given for given in self.given]
+            limits = limits * np.where(is_given, 1, np.maximum(widest * self._margin, 1))[:, None]
+        severities = np.where(np.isnan(values), -1, _severities(measure, values, limits))
+        limits = np.exp(measure.direction * limits) if measure.direction else limits
+        worst = np.arange(len(values)), severities.argmax(axis=1)
+        rows = np.column_stack([values[worst], low, high, limits[worst], severities[worst]]).tolist()
+        findings = {}
+        for at, (value, least, most, limit, severity) in enumerate(rows):
+            named: Sequence[Example] = ()
+            if examples and severity > 1:
+                flagged = np.argsort(-severities[at], kind="stable")[: (severities[at] > 1).sum()]
+                named = examples(at, flagged[:MOST_NAMED])
+            if not math.isnan(value):
+                span = None if math.isnan(least) else (least, most)
+                findings[at] = Finding(measure, value, span, limit, severity, named)
+        return findings
 
     @property
     def _margin(self) -> float:
