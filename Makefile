@@ -32,6 +32,7 @@ fuzz: .venv/has-fuzz
 
 pictures: .venv/has-benchmark
 	$(BIN)/python docs/draw_methods.py
+	$(BIN)/python -m docs.draw_drift
 
 system-packages:
 	@dpkg -s $(DEBIAN_PACKAGES) >/dev/null 2>&1 || { \
