@@ -7,6 +7,13 @@ import polars as pl
 import pyarrow as pa
 
 
+class Declaration(NamedTuple):
+    """A column's type in some file: as its chunks are written, and as any Arrow schema describes it."""
+
+    stored: pa.DataType
+    described: pa.Field | None
+
+
 class Change(NamedTuple):
     """A new column.
 
@@ -19,6 +26,7 @@ class Change(NamedTuple):
             The file need not have it, unless `dtype` is None.
         replaces: Columns that go. The new one takes the place of the first of them that the file has,
             else that of its own name, else it comes last. Changes with one place keep their order.
+        like: How other files declare it. This overrides `dtype`, so that the files read as one table.
     """
 
     name: str
@@ -26,6 +34,7 @@ class Change(NamedTuple):
     optional: bool = True
     source: str | None = None
     replaces: tuple[str, ...] = ()
+    like: Declaration | None = None
 
     @property
     def is_vector(self) -> bool:

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 
 from scalers.errors import DataError
 from scalers.parquet import decode, thrift
-from scalers.parquet.changes import Change, arrow_type
+from scalers.parquet.annotations import arrow
+from scalers.parquet.changes import Change, Declaration, arrow_type
 from scalers.parquet.excerpt import schema_fields
 from scalers.parquet.footer import closing_bytes, parse_file
 from scalers.parquet.format import MAGIC, SchemaElement
@@ -37,12 +38,13 @@ class NewColumn:
 
     @staticmethod
     def of(change: Change, schema: Schema) -> "NewColumn":
-        if change.dtype is None:
-            source = schema.columns[change.source or ""]
-            kind = pa.duration(source.unit) if source.unit else _own_type(source)
+        if change.like:
+            kind = change.like.stored
+        elif change.dtype is None:
+            kind = _own_type(schema.columns[change.source or ""])
         else:
             kind = arrow_type(change.dtype)
-        top, *nested = _declaration(kind, change.optional)
+        top, *nested = _elements(kind, change.optional)
         top = top | {SchemaElement.NAME: thrift.binary(change.name.encode())}
         if old := schema.columns.get(change.name):
             # Its field id stays, as do any fields of a later version of the format.
@@ -55,8 +57,12 @@ class NewColumn:
         return NewColumn(change, kind, _NUMBER_TYPES.get(kind), [top, *nested], path)
 
 
+def declaration_of(name: str, schema: Schema) -> Declaration:
+    return Declaration(_own_type(schema.columns[name]), arrow.field_of(name, schema.entries))
+
+
 @lru_cache(maxsize=64)
-def _declaration(kind: pa.DataType, optional: bool) -> list[Struct]:
+def _elements(kind: pa.DataType, optional: bool) -> list[Struct]:
     sink = pa.BufferOutputStream()
     pq.ParquetWriter(sink, pa.schema([pa.field("column", kind, optional)]), store_schema=False).close()
     return parse_file(sink.getvalue().to_pybytes()).schema.columns["column"].elements
@@ -64,6 +70,8 @@ def _declaration(kind: pa.DataType, optional: bool) -> list[Struct]:
 
 def _own_type(column: Column) -> pa.DataType:
     """The type that PyArrow reads a column as, and so writes in the same way."""
+    if column.unit:
+        return pa.duration(column.unit)
     if not decode.is_lossless(column):
         raise DataError(
             f"column {column.name!r} holds numbers of over 64 bits or 38 digits, which cannot be written",

@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scalers.errors import DataError
+from scalers.errors import DataError, first_line
 from scalers.parquet import thrift
 from scalers.parquet.chunk import EncodedChunk, PageSpan, SourceChunk, extremes, source_chunks, statistics
 from scalers.parquet.footer import parse_file
@@ -140,7 +140,12 @@ def _prepare(new: ColumnValues) -> _Prepared:
     column, values, like = new
     array, codec = values.to_arrow(), writable_codec(like.codec)
     as_given = array.type == column.type and not column.change.is_vector
-    array = array if as_given else array.cast(column.type)
+    try:
+        array = array if as_given else array.cast(column.type)
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"column {column.change.name!r} cannot be written as {column.type}: {first_line(error)}"
+        ) from None
     elements = array.flatten() if column.change.is_vector else array
     if not pa.types.is_floating(elements.type):
         return _Prepared(array, codec)

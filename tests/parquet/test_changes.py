@@ -83,6 +83,59 @@ def test_a_column_can_keep_its_own_type(name):
 
 
 @pytest.mark.parametrize("name", OWN_TYPES)
+def test_a_filled_column_has_one_type_in_the_files_that_lacked_it(name):
+    write("in/a.parquet", {"id": [0]})
+    write("in/b.parquet", {"id": [1], "k": pa.nulls(1)})
+    write("in/c.parquet", {"id": [2], "k": OWN_TYPES[name][:1]})
+    fitted = scalers.fit("in", scalers.Impute(["k"], strategy="most_frequent"))
+    scalers.transform("in", "out", fitted)
+    Path("out/a.parquet").unlink()  # a second run learns the type from the outputs
+    scalers.transform("in", "out", fitted)
+    expected = read("in/c.parquet")["k"]
+    for file in "abc":
+        written = read(f"out/{file}.parquet")["k"]
+        assert (written.type, written.to_pylist()) == (expected.type, expected.to_pylist())
+    for rows in (
+        pl.read_parquet("out/*.parquet")["k"],
+        duckdb.sql("SELECT k FROM 'out/*.parquet'").pl()["k"],
+    ):
+        assert rows.to_list() == [rows[2]] * 3
+
+
+def test_a_fill_that_the_other_files_type_cannot_hold_is_an_error():
+    write("in/a.parquet", {"id": [0]})
+    write("in/b.parquet", {"id": [1], "k": pa.array([5], pa.timestamp("ms"))})
+    fill = scalers.Impute(["k"], strategy="most_frequent")
+    fitted = scalers.fit(pl.DataFrame({"k": [datetime(2020, 1, 1, microsecond=1)]}), fill)
+    with pytest.raises(scalers.DataError, match=r"a\.parquet.*'k' cannot be written as timestamp\[ms\]"):
+        scalers.transform("in", "out", fitted)
+
+
+CATEGORIES = [f"c{number}" for number in range(128)]
+CATEGORICALS = {
+    "Enum": lambda values: pl.DataFrame({"k": pl.Series(values, dtype=pl.Enum(CATEGORIES))}).write_parquet(
+        "in.parquet"
+    ),
+    "ordered": lambda values: pd.DataFrame(
+        {"k": pd.Categorical(values, CATEGORIES[::-1], ordered=True)}
+    ).to_parquet("in.parquet"),
+    "full int8": lambda values: write(
+        "in.parquet", {"k": pa.array(values).cast(pa.dictionary(pa.int8(), pa.string()))}
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", CATEGORICALS)
+def test_a_categorical_can_be_filled_with_a_new_value(kind):
+    CATEGORICALS[kind]([*CATEGORIES, None])
+    fitted = scalers.fit("in.parquet", scalers.Impute(["k"], strategy="constant", value="new"))
+    scalers.transform("in.parquet", "out.parquet", fitted)
+    by_pandas, by_polars = pd.read_parquet("out.parquet")["k"], pl.read_parquet("out.parquet")["k"]
+    assert by_pandas.tolist() == by_polars.to_list() == [*CATEGORIES, "new"]
+    assert (by_pandas.cat.ordered, by_polars.dtype) == (False, pl.Categorical)
+
+
+@pytest.mark.parametrize("name", OWN_TYPES)
 def test_every_decoder_gives_one_type(name):
     write("in.parquet", {"k": OWN_TYPES[name]})
     _, [by_arrow, *others] = columns_of("in.parquet", "k", every_route=True)

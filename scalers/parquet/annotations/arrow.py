@@ -40,6 +40,12 @@ def meanings(entry: bytes) -> dict[str, Meaning]:
     return {}
 
 
+def field_of(name: str, entries: Mapping[bytes, bytes]) -> pa.Field | None:
+    with suppress(KeyError, *_UNREADABLE):
+        return _read(entries[KEY]).field(name)
+    return None
+
+
 def rewrite(
     entry: bytes, edit: Edit, rewrite_metadata: Callable[[Mapping[bytes, bytes]], dict[bytes, bytes]]
 ) -> bytes:
@@ -86,16 +92,33 @@ def _polars_meaning(dtype: pl.DataType) -> Meaning | None:
 
 
 def _field(change: Change, old: Mapping[Any, pa.Field]) -> pa.Field:
+    if change.like and change.like.described:
+        return _filled(change.like.described, change)
     if change.dtype is None:
-        return old[change.source].with_name(change.name).with_nullable(change.optional)
-    kind = arrow_type(change.dtype)
+        return _filled(old[change.source], change)
+    kind = change.like.stored if change.like else arrow_type(change.dtype)
     if change.is_vector and change.source in old:
         listed = getattr(old[change.source].type, "storage_type", old[change.source].type)
         if not pa.types.is_large_list(listed):
             kind = pa.list_(kind.value_field, getattr(listed, "list_size", -1))
-    metadata = old[change.name].metadata if change.name in old else None
-    kept = {key: value for key, value in (metadata or {}).items() if not key.startswith(_TYPE_KEYS)}
-    return pa.field(change.name, kind, change.optional, kept or None)
+    return pa.field(change.name, kind, change.optional, _without_type(old.get(change.name)))
+
+
+def _filled(field: pa.Field, change: Change) -> pa.Field:
+    """The field of a column that keeps its type.
+
+    A categorical is encoded anew and may gain a value. So it loses its order, any narrow type of index,
+    and an Enum's list, outside which Polars would read null.
+    """
+    if pa.types.is_dictionary(field.type):
+        kind = pa.dictionary(pa.int32(), field.type.value_type)
+        return pa.field(change.name, kind, change.optional, _without_type(field))
+    return field.with_name(change.name).with_nullable(change.optional)
+
+
+def _without_type(field: pa.Field | None) -> dict[bytes, bytes] | None:
+    metadata = field.metadata if field else None
+    return {key: value for key, value in (metadata or {}).items() if not key.startswith(_TYPE_KEYS)} or None
 
 
 def _rewrite_by_polars(entry: bytes, edit: Edit) -> bytes:
@@ -109,7 +132,8 @@ def _rewrite_by_polars(entry: bytes, edit: Edit) -> bytes:
         if isinstance(column.dtype, pl.List) and isinstance(source, pl.Array):
             schema[column.name] = pl.Array(column.dtype.inner, source.size)
         else:
-            schema[column.name] = column.dtype or old[column.source or ""]
+            dtype = column.dtype or old[column.source or ""]
+            schema[column.name] = pl.Categorical() if isinstance(dtype, pl.Enum) else dtype
     stream = pl.DataFrame(schema=schema).write_ipc_stream(None).getvalue()
     # The stream's first message is its schema: a marker, a length, and that many bytes.
     return base64.b64encode(stream[: 8 + int.from_bytes(stream[4:8], "little")])

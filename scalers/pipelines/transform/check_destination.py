@@ -5,12 +5,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scalers.column_types import NULL
 from scalers.dataset.listing import DataFile
 from scalers.dataset.partitions import keys_in, parent
 from scalers.dataset.reader import ParquetFile
 from scalers.dataset.store import File
 from scalers.errors import DataError
 from scalers.execution.cancel import Token
+from scalers.parquet.changes import Declaration
+from scalers.parquet.new_column import declaration_of
+from scalers.parquet.schema import Schema
 from scalers.pipelines.transform.job import Job
 from scalers.pipelines.transform.stamp import Scale, Stamp, open_output, read_stamp
 from scalers.threads import one_at_a_time, overlap
@@ -34,10 +38,29 @@ class Output(NamedTuple):
 
 @dataclass
 class Findings:
-    """`outputs` holds the files that scalers wrote, by path. `present` counts the sources with each name."""
+    """What the footers say.
+
+    Attributes:
+        outputs: The files that scalers wrote, by path.
+        present: How many sources have a column of each name.
+        typed: For each filled column that keeps its type, the schema of the first file that gives it one.
+        untyped: Those of them that some file lacks, or has in the null type.
+    """
 
     outputs: dict[str, Output] = field(default_factory=dict)
     present: Counter[str] = field(default_factory=Counter)
+    typed: dict[str, Schema] = field(default_factory=dict)
+    untyped: set[str] = field(default_factory=set)
+
+    def note_types(self, names: Sequence[str], schema: Schema) -> None:
+        for name in names:
+            if name in schema.columns and schema.columns[name].type != NULL:
+                self.typed[name] = schema
+            else:
+                self.untyped.add(name)
+
+    def declarations(self) -> dict[str, Declaration]:
+        return {name: declaration_of(name, self.typed[name]) for name in self.untyped & self.typed.keys()}
 
     @staticmethod
     def merge(parts: Sequence["Findings"]) -> "Findings":
@@ -45,12 +68,15 @@ class Findings:
         for part in parts:
             merged.outputs |= part.outputs
             merged.present.update(part.present)
+            merged.typed = part.typed | merged.typed
+            merged.untyped |= part.untyped
         return merged
 
 
 def check_files(job: Job, pairs: Sequence[Pair], token: Token) -> Findings:
     """Read footers only: each output's, and its source's unless the output is up to date."""
     checked: set[tuple[tuple[str, str], ...]] = set()
+    filled = [output.source for output in job.plan.outputs if output.keeps_type and output.fills_absent]
 
     def check(pair: Pair) -> Findings:
         token.check()
@@ -61,6 +87,7 @@ def check_files(job: Job, pairs: Sequence[Pair], token: Token) -> Findings:
             found.outputs[pair.output.path] = Output(stamp.scale, stamp.source, unchanged, footer.rows)
             if pair.source and unchanged and stamp.scale == job.scale:
                 found.present.update({*_read_for(job, footer.schema.columns), *dict(pair.source.keys)})
+                found.note_types(filled, footer.schema)
                 return found
         if pair.source:
             with ParquetFile(pair.source.store, pair.source.file) as source:
@@ -70,6 +97,7 @@ def check_files(job: Job, pairs: Sequence[Pair], token: Token) -> Findings:
                     _check_columns(job, dict(schema.types), pair.source)
                     checked.add(schema.types)
             found.present.update({*schema.columns, *dict(pair.source.keys)})
+            found.note_types(filled, schema)
         return found
 
     remote = not job.dest.is_local or any(

@@ -1,7 +1,7 @@
 """What the tasks of a transform share, and what they return."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +15,7 @@ from scalers.formula.compile import Compiler, Direction
 from scalers.formula.fitted_step import FittedStep
 from scalers.formula.plan import Plan
 from scalers.notices import Notices, Reports
+from scalers.parquet.changes import Declaration
 from scalers.pipelines.transform.claim import Claim
 from scalers.pipelines.transform.recipes import RecipeCache
 from scalers.pipelines.transform.stamp import Scale, open_output
@@ -24,7 +25,10 @@ NEW_ROWS = "forward, new rows"
 
 @dataclass(frozen=True)
 class Job:
-    """`single` is true when DEST is one file."""
+    """`single` is true when DEST is one file.
+
+    `declared` gives the types of filled columns, for the files that lack them.
+    """
 
     fits: Sequence[FittedStep]
     scale: Scale
@@ -32,6 +36,7 @@ class Job:
     single: bool
     overwrite: bool
     claim: Claim
+    declared: Mapping[str, Declaration] = field(default_factory=dict)
 
     @property
     def artifact_id(self) -> str:
@@ -51,7 +56,7 @@ class Job:
 
     @cached_property
     def recipes(self) -> RecipeCache:
-        return RecipeCache(self.plan, self.inverse)
+        return RecipeCache(self.plan, self.declared)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name not in ("plan", "recipes")}

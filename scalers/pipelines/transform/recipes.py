@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from scalers.formula.numpy_backend import Program
 from scalers.formula.plan import Output, Plan
 from scalers.formula.sharing import SharedWork
 from scalers.formula.tree import walk
-from scalers.parquet.changes import Change, Edit
+from scalers.parquet.changes import Change, Declaration, Edit
 from scalers.parquet.plain import NumberLayout
 from scalers.parquet.schema import Column, Schema
 
@@ -80,7 +80,9 @@ class Recipes:
         per_group: What the other recipes share, which is computed for each row group.
     """
 
-    def __init__(self, plan: Plan, schema: Schema, folder_keys: Collection[str], inverse: bool) -> None:
+    def __init__(
+        self, plan: Plan, schema: Schema, folder_keys: Collection[str], declared: Mapping[str, Declaration]
+    ) -> None:
         self.schema, self.folder_keys = schema, folder_keys
         stored = schema.columns
         outputs = [
@@ -89,13 +91,13 @@ class Recipes:
             if each.source in stored or each.source in folder_keys or each.fills_absent
         ]
         # What an inverse replaces holds transformed values, which no folder spells.
-        transformed = {name for output in outputs for name in output.replaces} if inverse else set()
+        transformed = {name for output in outputs for name in output.replaces} if plan.inverse else set()
         self.verified = {
             name
             for name in folder_keys
             if name in stored and name not in transformed and plan.inputs.get(name) == "key"
         }
-        self.edit = Edit(tuple(_change(output, stored.get(output.source)) for output in outputs))
+        self.edit = Edit(tuple(_change(output, stored.get(output.source), declared) for output in outputs))
 
         by_value: dict[str, list[Output]] = {}
         by_row: dict[object, list[Output]] = {}
@@ -117,8 +119,8 @@ class Recipes:
 class RecipeCache:
     """The recipes of the last few kinds of file, which the tasks of a job share within a process."""
 
-    def __init__(self, plan: Plan, inverse: bool) -> None:
-        self._plan, self._inverse = plan, inverse
+    def __init__(self, plan: Plan, declared: Mapping[str, Declaration]) -> None:
+        self._plan, self._declared = plan, declared
         self._recent: deque[Recipes] = deque(maxlen=_KINDS_REMEMBERED)
         self._lock = threading.Lock()
 
@@ -127,11 +129,11 @@ class RecipeCache:
             for recipes in self._recent:
                 if recipes.schema.matches(schema) and recipes.folder_keys == folder_keys:
                     return recipes
-            self._recent.appendleft(Recipes(self._plan, schema, folder_keys, self._inverse))
+            self._recent.appendleft(Recipes(self._plan, schema, folder_keys, self._declared))
             return self._recent[0]
 
 
-def _change(output: Output, source: Column | None) -> Change:
+def _change(output: Output, source: Column | None, declared: Mapping[str, Declaration]) -> Change:
     """A new column is required only if its source is, and nothing else can make it null."""
     has_values = source is not None and source.type != "null"
     dtype = (
@@ -139,4 +141,5 @@ def _change(output: Output, source: Column | None) -> Change:
     )
     may_add_nulls = output.blank is not None or (output.value.kind == "key" and not output.keeps_type)
     optional = source is None or source.optional or not has_values or may_add_nulls
-    return Change(output.name, dtype, optional, source=output.source, replaces=output.replaces)
+    like = declared.get(output.source) if output.keeps_type and not has_values else None
+    return Change(output.name, dtype, optional, source=output.source, replaces=output.replaces, like=like)

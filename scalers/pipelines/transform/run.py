@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from scalers.dataset import listing
@@ -125,6 +126,8 @@ def transform(
             pairs = list(batches(destination.pairs(), lambda _: 0, 0, _FOOTERS_PER_TASK))
             findings = runner.run(Stage("checking", check_files, job, pairs, Findings.merge))
             notices = _check_columns(job, findings, store.name, len(sources.files))
+            if declared := findings.declarations():
+                job = replace(job, declared=declared)
             plan = make_plan(destination, findings.outputs, overwrite, stale)
             if not sources.files and not plan.remove:
                 raise no_files(store.name, condition)
