@@ -121,7 +121,10 @@ def show_artifact(fitted: FittedScaler) -> None:
         shown = shown.with_columns(
             distribution=pl.Series([sparkline(raw.summaries.get(feature)) for feature in features])
         )
-    table(shown, described.height)
+    *of_data, of_steps = overview.split(shown)
+    for part in of_data:
+        _print(f"\n{plain_table(part)}")
+    table(of_steps, described.height)
     write([f"note: {line}" for line in lines(training.reports)])
 
 

@@ -98,6 +98,28 @@ def for_reading(described: pl.DataFrame) -> pl.DataFrame:
     return shown.with_columns(commonest=pl.Series(listed, dtype=pl.String))
 
 
+def split(shown: pl.DataFrame) -> list[pl.DataFrame]:
+    """What `for_reading` gave, as tables that fit a terminal: numbers, categories, and last parameters."""
+    of_numbers = pl.selectors.by_name(
+        "missing", "mean", "std", "min", "max", "distribution", require_all=False
+    )
+    of_categories = pl.selectors.by_name("missing", "categories", "commonest", require_all=False)
+    is_categorical = pl.col("commonest") != "" if "commonest" in shown.columns else pl.lit(False)
+    is_numeric = pl.col("mean").is_not_null() if "mean" in shown.columns else pl.lit(False)
+    of_data = [
+        shown.filter(is_numeric | ~is_categorical).select("column", of_numbers),
+        shown.filter(is_categorical).select("column", of_categories),
+    ]
+    return [
+        *(
+            part.unique("column", keep="first", maintain_order=True)
+            for part in of_data
+            if part.height and part.width > 1
+        ),
+        shown.drop(of_numbers | of_categories),
+    ]
+
+
 def categories(fits: Sequence[FittedStep], column: str, statistics: Callable[[], Statistics]) -> pl.DataFrame:
     """A column's categories with their codes and counts, from an encoder that gives codes if any does."""
     use_polars()

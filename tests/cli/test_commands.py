@@ -48,18 +48,12 @@ def test_show_and_merge():
     for name, values in (("a", [10] * 5), ("b", [14] * 5)):
         scalers("fit", write(f"in/{name}.parquet", {"x": values}), "-o", f"{name}.parquet", "--distributions")
     assert as_json("merge", "a.parquet", "b.parquet", "-o", "both.parquet")["rows"] == 10
-    assert scalers("show", "both.parquet").stdout.splitlines()[-2].split() == [
-        "x",
-        "standard",
-        "0",
-        "12",
-        "2",
-        "10",
-        "14",
-        "12",
-        "2",
-        "█",
-        "█",
+    lines = scalers("show", "both.parquet").stdout.splitlines()
+    assert [" ".join(line.split()) for line in lines if line.startswith(("column ", "x "))] == [
+        "column missing mean std min max distribution",
+        "x 0 12 2 10 14 █ █",
+        "column method center scale",
+        "x standard 12 2",
     ]
     assert as_json("show", "both.parquet")["parameters"][0]["center"] == 12
 
