@@ -34,7 +34,8 @@ _COMMAND = re.compile(r"^\$ (?P<line>(?:[^\n]*\\\n)*[^\n]*)\n(?P<output>(?:(?!\$
 _FILE_NAME = re.compile(r"# (\S+\.(?:py|toml))\n")
 _PROGRESS = re.compile(r"^.*: [\d,]+ of [\d,]+ tasks? done\n", re.MULTILINE)
 # Artifact ids, times, sizes and dates of creation depend on the machine and on its libraries.
-_VOLATILE = re.compile(r"\b[0-9a-f]{16}\b|[\d.,]+ (?:s|[kMG]?B)\b|\d{4}-\d\d-\d\dT[\d:.+]+Z?")
+_VOLATILE = re.compile(r"\b[0-9a-f]{16}\b|[\d.,…]+ (?:s|[kMG]?B)\b|\d{4}-\d\d-\d\dT[\d:.+]+Z?")
+_SECONDS = re.compile(r"(?<= in )[\d.,]+(?= s$)", re.MULTILINE)
 _SHOWN_FOLDER = "/home/me"
 
 
@@ -69,7 +70,7 @@ def check_page(page, monkeypatch):
 
 
 def _tidy(printed):
-    printed = _PROGRESS.sub("", printed).replace(str(Path.cwd()), _SHOWN_FOLDER)
+    printed = _SECONDS.sub("…", _PROGRESS.sub("", printed)).replace(str(Path.cwd()), _SHOWN_FOLDER)
     return "".join(line.rstrip() + "\n" for line in printed.rstrip().splitlines())
 
 
