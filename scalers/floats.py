@@ -72,6 +72,8 @@ def numbers(column: pl.Series) -> Array:
     if is_native(dtype) and not column.has_nulls():
         if column.n_chunks() == 1:
             return column.to_numpy()
+        if len(column) > _SHORT * column.n_chunks():  # NumPy asks for huge pages, which are quicker to fill
+            return np.concatenate([chunk.to_numpy() for chunk in column.get_chunks()])
         return column.rechunk().to_numpy()  # `to_numpy` would join the chunks too, but holding the GIL
     floats = column if dtype == pl.Float32 else column.cast(pl.Float64)
     # For a long column this is nine times as fast as leaving the nulls to `to_numpy`.

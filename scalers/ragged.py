@@ -15,7 +15,7 @@ Array: TypeAlias = NDArray[Any]
 
 LONG = 512
 
-_PADDED_VALUES = 1 << 17
+_VALUES_IN_CACHE = 1 << 17
 
 
 class Padded(NamedTuple):
@@ -35,6 +35,12 @@ def offsets_of(sizes: Array) -> Array:
 def owners(offsets: Array) -> Array:
     """The segment that each position belongs to."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def runs(offsets: Array) -> list[tuple[int, int]]:
+    """The segments, cut into runs whose items fit in the cache: each run's first segment, and its end."""
+    cuts = np.flatnonzero(np.diff(offsets[:-1] // _VALUES_IN_CACHE)) + 1
+    return list(pairwise([0, *cuts.tolist(), len(offsets) - 1]))
 
 
 def pick(offsets: Array, segments: Array) -> tuple[Array, Array]:
@@ -88,7 +94,7 @@ def padded(offsets: Array) -> Iterator[Padded]:
     widths = -(-sizes // unit) * unit
     for width in np.unique(widths[sizes > 0]).tolist():
         alike, steps = np.flatnonzero(widths == width), np.arange(width)
-        rows = max(1, _PADDED_VALUES // width)
+        rows = max(1, _VALUES_IN_CACHE // width)
         for first in range(0, len(alike), rows):
             segments = alike[first : first + rows]
             size = sizes[segments, None]

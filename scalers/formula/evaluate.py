@@ -12,6 +12,7 @@ from scalers.forks import use_polars
 from scalers.formula.bind import Check
 from scalers.formula.numpy_backend import FUNCTIONS, Program, as_series
 from scalers.formula.plan import Output
+from scalers.formula.tree import Expr
 from scalers.notices import Notices
 from scalers.ragged import Array
 from scalers.threads import parallel_map
@@ -32,7 +33,7 @@ class Evaluator:
         self._blanks = list(dict.fromkeys(output.blank for output in outputs if output.blank is not None))
         # Checks come first, so that a refusal wastes no work.
         roots = [*(check.condition for check in self._checks), *self._blanks]
-        self._program = Program([*roots, *(output.value for output in outputs)])
+        self._program = Program([*roots, *(_as_flag(output.value) for output in outputs)])
         self._inputs = list(dict.fromkeys(name for output in outputs for name in output.inputs))
 
     def series(self, columns: Mapping[str, Column], rows: int, notices: Notices) -> list[pl.Series]:
@@ -64,13 +65,16 @@ class Evaluator:
         targets = [*blanks.values(), *results]
         widths = [result.shape[1] if np.ndim(result) == 2 else 1 for result in results]
         step = max(1, _VALUES_IN_CACHE // max(widths, default=1))
+        is_tiled = rows > 2 * step and all(np.ndim(y) == 2 and y.flags.c_contiguous for y in results)
+        whole_blocks = self._program.tiled(step) if is_tiled else self._program
 
         @np.errstate(all="ignore")
         def work(starts: range) -> None:
             for start in starts:
                 stop = min(start + step, rows)
                 block = {name: _rows_of(columns[name], start, stop) for name in self._inputs}
-                for number, value in self._program.stream(block):
+                program = whole_blocks if stop - start == step else self._program
+                for number, value in program.stream(block):
                     if number < len(self._checks):
                         apply_check(self._checks[number], value, stop - start, block, notices)
                     elif isinstance(target := targets[number - len(self._checks)], dict):
@@ -113,6 +117,14 @@ def apply_check(
             values = values[row % len(values)]
         first += (f"{values:g}" if isinstance(values, float | np.number) else repr(values)) + text
     raise DataError(first, check.hint)
+
+
+def _as_flag(value: Expr) -> Expr:
+    """The condition alone of `where(condition, 1, 0)`, since it is stored as those numbers anyway."""
+    choices = [arg.data for arg in value.args[1:] if arg.op == "constant" and np.ndim(arg.data) == 0]
+    return (
+        value.args[0] if value.op == "where" and choices == [1, 0] and not np.signbit(choices[1]) else value
+    )
 
 
 def _shape(output: Output, rows: int) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ Numbers are arrays or NumPy scalars, with NaN for missing. Keys are Polars serie
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,8 @@ from scalers.key_table import KeyTable
 from scalers.ragged import Array, Lists
 
 _WORTH_BISECTING = 1 << 12
+_SHORT_LIST = 40  # up to this length, comparing with every value is quicker than a search
+_ELEMENTWISE = {"add", "subtract", "multiply", "divide", "minimum", "maximum"}
 _SAFE_NORMS = (1e-140, 1e140)
 
 
@@ -95,6 +98,15 @@ def _plain_type(dtype: pl.DataType) -> pl.DataType:
 
 def _search(lists: Lists, position: Any, x: Any) -> Any:
     position, x = np.asarray(position, np.intp), np.asarray(x)
+    if (
+        position.ndim == 0
+        and x.size > _WORTH_BISECTING
+        and lists.offsets[position + 1] - lists.offsets[position] <= _SHORT_LIST
+    ):
+        counts = np.zeros_like(x, np.uint8)
+        for value in lists.values[lists.offsets[position] : lists.offsets[position + 1]]:
+            counts += (value <= x).view(np.uint8)
+        return counts.astype(np.intp)
     search = ragged.bisect if x.size > _WORTH_BISECTING else ragged.search
     return search(lists.values, lists.offsets, position, x) + (1 - lists.offsets[position])
 
@@ -177,7 +189,12 @@ class Program:
         last_use = {places[arg]: place for place, node in enumerate(nodes) for arg in node.args}
         self._roots = [places[root] for root in roots]
         self._columns = [(places[node], node.data) for node in nodes if node.op == "column"]
-        self._start = [np.asarray(node.data)[()] if node.op == "constant" else None for node in nodes]
+        self._start: list[Any] = [
+            np.asarray(node.data)[()] if node.op == "constant" else None for node in nodes
+        ]
+        self._only_in_arithmetic = set(range(len(nodes))) - {
+            places[arg] for node in nodes if node.op not in _ELEMENTWISE for arg in node.args
+        }
         self._calls = []
         for place, node in enumerate(nodes):
             if node.args:
@@ -212,6 +229,15 @@ class Program:
             values[place] = value if place in needed else None
             for number in waiting.get(place, ()):
                 yield number, value
+
+    def tiled(self, rows: int) -> "Program":
+        """For matrices of this many rows. NumPy is slow to repeat a short row of constants by itself."""
+        program = copy(self)
+        program._start = [
+            np.tile(value, (rows, 1)) if place in self._only_in_arithmetic and np.ndim(value) == 1 else value
+            for place, value in enumerate(self._start)
+        ]
+        return program
 
     def _with_columns(self, columns: Mapping[str, Any]) -> list[Any]:
         values = self._start.copy()

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from scalers.formula.evaluate import Evaluator
@@ -62,6 +63,12 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
 _BOUNDS = {"minimum": "upper_bound", "maximum": "lower_bound"}
 
 
+def _repeated(number: float, like: pl.Expr) -> pl.Expr:
+    """A true column of one number, made from its bits: that takes a third as long as `clip`."""
+    bits = int(np.float64(number).view(np.int64))
+    return ((like.reinterpret(dtype=pl.Int64) & 0) | bits).reinterpret(dtype=pl.Float64)
+
+
 def _native(output: Output) -> pl.Expr | None:
     if output.checks or output.blank is not None or output.width or output.value.kind != "number":
         return None
@@ -81,7 +88,7 @@ def _native(output: Output) -> pl.Expr | None:
             made[node] = args[0].clip(**{_BOUNDS[node.op]: args[1]})
         elif node.op == "divide" and by_constant:
             # Polars divides by a scalar through its reciprocal, so 49 / 49 != 1. A column of it is exact.
-            made[node] = args[0] / args[0].clip(args[1], args[1])
+            made[node] = args[0] / _repeated(float(node.args[1].data), like=args[0])
         elif node.op in _FUNCTIONS and not (node.op == "is_missing" and node.args[0].kind == "key"):
             made[node] = _FUNCTIONS[node.op](*args)
         else:

@@ -133,7 +133,8 @@ class Batch:
             column = self._finite(view, frame.to_series(at))
             is_summarised = needs_summary[features[at].column]
             if is_summarised and self.ranks_only and not has_moments[at]:
-                summary, found.moments[:, at] = summarise_with_moments(column, budget)
+                is_copy = bool(view.keys)  # made to arrange it by group
+                summary, found.moments[:, at] = summarise_with_moments(column, budget, overwrite=is_copy)
                 return summary
             if not has_moments[at]:
                 found.moments[:, at] = moments.of_groups(column)

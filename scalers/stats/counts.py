@@ -73,7 +73,7 @@ class Counts:
             return _added_up(frame, weights[None])
         has_target = ~np.isnan(target)
         sums = [weights, weights * has_target, np.where(has_target, target, 0), np.zeros(frame.height)]
-        return _added_up(frame, np.array(sums))
+        return _added_up(frame, sums)
 
     @staticmethod
     def of_tally(values: pl.Series, counts: Array) -> "Counts":
@@ -124,7 +124,7 @@ class Counts:
         return Counts(frame, pl.DataFrame([named[name] for name in SUMS if name in named]))
 
 
-def add_up(ids: Array, size: int, sums: Array) -> Array:
+def add_up(ids: Array, size: int, sums: Array | Sequence[Array]) -> Array:
     """The sums of each id, from those of rows that have one. The target's merge by Chan's formula."""
     count = np.bincount(ids, sums[COUNT], size)
     if len(sums) == 1:
@@ -132,12 +132,16 @@ def add_up(ids: Array, size: int, sums: Array) -> Array:
     target_count = np.bincount(ids, sums[TARGET_COUNT], size)
     divisor = np.where(target_count > 0, target_count, 1)
     mean = np.bincount(ids, sums[TARGET_COUNT] * sums[TARGET_MEAN], size) / divisor
-    mean += np.bincount(ids, sums[TARGET_COUNT] * (sums[TARGET_MEAN] - mean[ids]), size) / divisor
-    squares = sums[TARGET_SQUARES] + sums[TARGET_COUNT] * (sums[TARGET_MEAN] - mean[ids]) ** 2
-    return np.array([count, target_count, mean, np.bincount(ids, squares, size)])
+    deviation = sums[TARGET_MEAN] - mean.take(ids)
+    weighted = sums[TARGET_COUNT] * deviation
+    shift = np.bincount(ids, weighted, size) / divisor  # what rounding took from the mean
+    deviation *= weighted
+    deviation += sums[TARGET_SQUARES]
+    squares = np.maximum(np.bincount(ids, deviation, size) - target_count * shift**2, 0)
+    return np.array([count, target_count, mean + shift, squares])
 
 
-def _added_up(frame: pl.DataFrame, sums: Array) -> Counts:
+def _added_up(frame: pl.DataFrame, sums: Array | Sequence[Array]) -> Counts:
     distinct, ids = number_keys(frame) if frame.height else (frame, np.empty(0, np.intp))
     return Counts(distinct, pl.DataFrame(dict(zip(SUMS, add_up(ids, distinct.height, sums), strict=False))))
 

@@ -59,6 +59,15 @@ class Groups:
 
 def number_keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
     """The distinct rows of a frame of keys, sorted, and each row's place among them."""
+    if frame.width > 1:  # pairs of places are integers, which are far quicker to number than rows
+        *others, name = frame.columns
+        (left, left_ids), (right, right_ids) = number_keys(frame[others]), number_keys(frame[[name]])
+        pairs, ids = number_keys(pl.DataFrame({"pair": left_ids * right.height + right_ids}))
+        left_rows, right_rows = np.divmod(pairs.to_series().to_numpy(), max(right.height, 1))
+        return left[left_rows].hstack(right[right_rows]), ids
+    if frame.dtypes == [pl.Date]:
+        days, ids = number_keys(frame.cast(pl.Int64))
+        return days.cast(pl.Date), ids
     if span := integer_span(frame, frame.height):
         is_present = np.bincount(span.offsets) > 0
         distinct = pl.Series(frame.columns[0], np.flatnonzero(is_present) + span.low).to_frame()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from scalers import ragged
 from scalers.ragged import Array
 
 FIELDS = ("count", "infinite", "negative_infinite", "min", "max", "mean", "residual", "std")
@@ -33,6 +34,22 @@ class Finite(NamedTuple):
     weights: Array | None
     infinite: Array | float
     is_sorted_copy: bool = False
+
+    def runs(self) -> list["Finite"]:
+        """Some consecutive groups at a time, so that the work on them stays in cache."""
+        parts = []
+        for first, stop in ragged.runs(self.offsets):
+            rows = slice(self.offsets[first], self.offsets[stop])
+            parts.append(
+                Finite(
+                    self.values[rows],
+                    self.offsets[first : stop + 1] - rows.start,
+                    None if self.weights is None else self.weights[rows],
+                    self.infinite[:, first:stop] if isinstance(self.infinite, np.ndarray) else self.infinite,
+                    self.is_sorted_copy,
+                )
+            )
+        return parts
 
 
 def empty(*shape: int) -> Array:
@@ -92,6 +109,10 @@ def of_groups(column: Finite) -> Array:
 
     For groups this is three times as fast as Polars' `group_by`, once its order is fixed.
     """
+    return np.concatenate([_of_run(run) for run in column.runs()], axis=1)
+
+
+def _of_run(column: Finite) -> Array:
     sizes = np.diff(column.offsets)
     moments = empty(len(sizes))
     moments[INFINITE:MIN] = column.infinite

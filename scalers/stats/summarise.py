@@ -8,7 +8,14 @@ import numpy as np
 from scalers import ragged
 from scalers.ragged import Array
 from scalers.stats.moments import Finite, of_groups
-from scalers.stats.summary import EXACT_IN_FLOAT32, FEWEST_POINTS, MOST_POINTS, Summary, kept_ranks
+from scalers.stats.summary import (
+    EXACT_IN_FLOAT32,
+    FEWEST_POINTS,
+    MOST_POINTS,
+    Summary,
+    fair_share,
+    kept_ranks,
+)
 
 
 def summarise(column: Finite, budget: int) -> Summary:
@@ -18,13 +25,33 @@ def summarise(column: Finite, budget: int) -> Summary:
         return Summary.empty(len(offsets) - 1)
     if counted := _count_integers(column):
         return counted.thin(budget, len(column.values) < EXACT_IN_FLOAT32)
-    values, running = (column.values, None) if column.is_sorted_copy else _sort_groups(column)
-    fresh = np.ones(len(values) + 1, bool)
-    np.not_equal(values[1:], values[:-1], out=fresh[1:-1])
-    fresh[offsets] = True
-    small, most = running is None and len(values) < EXACT_IN_FLOAT32, min(budget, MOST_POINTS)
-    if len(offsets) == 2 and running is None and FEWEST_POINTS <= most < np.count_nonzero(fresh) - 1:
-        return _picked(values, fresh, most).thin(budget, small)
+    if not column.is_sorted_copy:
+        column = _sorted(column, in_place=False)
+    values, is_weighted = column.values, column.weights is not None
+    small, most = not is_weighted and len(values) < EXACT_IN_FLOAT32, min(budget, MOST_POINTS)
+    runs = column.runs()
+    marks = [_first_of_each_value(run) for run in runs]
+    if len(offsets) == 2 and not is_weighted and FEWEST_POINTS <= most < np.count_nonzero(marks[0]) - 1:
+        return _picked(values, marks[0], most).thin(budget, small)
+    distinct = [
+        np.add.reduceat(fresh, run.offsets, dtype=np.int32)[:-1] * (np.diff(run.offsets) > 0)
+        for run, fresh in zip(runs, marks, strict=True)
+    ]
+    most = fair_share(np.concatenate(distinct).astype(np.int64), budget)
+    return Summary.join([_exact(*each).thin_each(most, small) for each in zip(runs, marks, strict=True)])
+
+
+def _first_of_each_value(column: Finite) -> Array:
+    """For sorted groups, which rows open a value. One more mark follows the last row."""
+    fresh = np.ones(len(column.values) + 1, bool)
+    np.not_equal(column.values[1:], column.values[:-1], out=fresh[1:-1])
+    fresh[column.offsets] = True
+    return fresh
+
+
+def _exact(column: Finite, fresh: Array) -> Summary:
+    """Every distinct value of groups from `_sorted`."""
+    values, offsets, running = column.values, column.offsets, column.weights
     edges = np.arange(len(fresh)) if fresh.all() else np.flatnonzero(fresh)
     runs = edges.searchsorted(offsets)
     first, after = edges[:-1], edges[1:]
@@ -36,14 +63,16 @@ def summarise(column: Finite, budget: int) -> Summary:
         below, upto = first - start, after - start
     else:
         below, upto = first, after
-    distinct = values if len(first) == len(values) else values.take(first)
-    return Summary(runs, distinct, below, upto).thin(budget, small)
+    return Summary(runs, values if len(first) == len(values) else values.take(first), below, upto)
 
 
-def summarise_with_moments(column: Finite, budget: int) -> tuple[Summary, Array]:
-    """Both at less cost, though the moments' last bits are not those that they would have alone."""
+def summarise_with_moments(column: Finite, budget: int, overwrite: bool = False) -> tuple[Summary, Array]:
+    """Both at less cost, though the moments' last bits are not those that they would have alone.
+
+    With `overwrite` the values are not copied first, and are lost.
+    """
     if column.weights is None and column.values.dtype.kind == "f":
-        column = column._replace(values=_sort_groups(column)[0], is_sorted_copy=True)
+        column = _sorted(column, in_place=overwrite)
     summary = summarise(column, budget)
     if column.weights is None and 4 * len(summary.values) <= len(column.values) and not summary.rank_error():
         counts = (summary.upto - summary.below).astype(np.float64)
@@ -86,14 +115,15 @@ def _count_integers(column: Finite) -> Summary | None:
     return Summary(np.array([0, len(present)]), present + low, upto - counts[present], upto)
 
 
-def _sort_groups(column: Finite) -> tuple[Array, Array | None]:
-    """The values sorted within each group, and the running total of their weights there."""
+def _sorted(column: Finite, in_place: bool) -> Finite:
+    """The values sorted within each group. In the place of any weights is their running total there."""
     values, weights = column.values, column.weights
-    values = values.astype(np.result_type(values.dtype, np.float32))  # NumPy sorts floats fastest
+    # NumPy sorts floats fastest.
+    values = values.astype(np.result_type(values.dtype, np.float32), copy=not in_place)
     if weights is None and len(column.offsets) - 1 <= max(1, len(values) // ragged.LONG):
         for start, stop in pairwise(column.offsets.tolist()):
             values[start:stop].sort()
-        return values, None
+        return column._replace(values=values, is_sorted_copy=True)
     running = None if weights is None else np.empty(len(values))
     for _, positions, real in ragged.padded(column.offsets):
         rows, places = np.where(real, values[positions], np.inf), positions[real]
@@ -104,4 +134,4 @@ def _sort_groups(column: Finite) -> tuple[Array, Array | None]:
             rows = np.take_along_axis(rows, order, 1)
             running[places] = np.take_along_axis(weights[positions], order, 1).cumsum(1)[real]
         values[places] = rows[real]
-    return values, running
+    return column._replace(values=values, weights=running, is_sorted_copy=True)

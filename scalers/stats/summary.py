@@ -207,8 +207,11 @@ class Summary:
 
         `small` says that float32 holds the counts.
         """
+        return self.thin_each(fair_share(self.sizes, budget), small)
+
+    def thin_each(self, most: int, small: bool) -> "Summary":
+        """`thin`, to about `most` points in each group."""
         sizes, offsets = self.sizes, self.offsets
-        most = _fair_share(sizes, budget)
         kept: Any = np.s_[:]
         if len(over := np.flatnonzero(sizes > most)):
             last = offsets[over + 1] - 1
@@ -223,7 +226,7 @@ class Summary:
         return Summary(offsets, values, self.below[kept].astype(counts), self.upto[kept].astype(counts))
 
 
-def _fair_share(sizes: Array, budget: int) -> int:
+def fair_share(sizes: Array, budget: int) -> int:
     """The most points that a group may keep, when small groups keep all theirs."""
     if np.minimum(sizes, MOST_POINTS).sum() <= budget:
         return MOST_POINTS

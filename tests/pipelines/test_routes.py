@@ -1,4 +1,4 @@
-"""Where a fit has two routes to one statistic, they must agree."""
+"""Where there are two routes to one result, they must agree."""
 
 from decimal import Decimal
 
@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import scalers
+from scalers import ragged
 from scalers.dataset import reader
+from scalers.formula import numpy_backend
+from scalers.ragged import Lists
 from scalers.stats import groups
 from tests.parquet.editing import writer_options
 from tests.support.files import write
@@ -70,3 +73,32 @@ def test_text_is_sorted_by_its_bytes_with_null_first(texts):
     assert [texts[at] for at in order] == sorted(
         texts, key=lambda text: (text is not None, (text or "").encode())
     )
+
+
+@given(st.lists(st.floats(allow_nan=False), max_size=8).map(sorted), st.lists(st.floats(), min_size=1))
+def test_comparing_with_a_short_list_counts_as_a_search_does(edges, x):
+    lists, x = Lists.of(np.array([9.0]), np.array(edges, float)), np.array(x)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(numpy_backend, "_WORTH_BISECTING", 0)
+        compared = numpy_backend.FUNCTIONS["search"](lists, 1, x)
+        patch.setattr(numpy_backend, "_SHORT_LIST", -1)
+        searched = numpy_backend.FUNCTIONS["search"](lists, 1, x)
+    assert compared.tolist() == searched.tolist() == [sum(edge <= value for edge in edges) for value in x]
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("step", [scalers.Standard, scalers.Robust])
+def test_runs_of_groups_leave_the_bits_as_they_are(monkeypatch, step, weight):
+    random = np.random.default_rng(0)
+    x = random.choice([*random.normal(size=900), np.nan, np.inf], 5000)
+    frame = pl.DataFrame({"x": x, "g": random.zipf(1.5, 5000) % 70, "w": random.integers(1, 4, 5000)})
+    frame = frame.with_columns(x=pl.when(pl.col("g") % 9 > 0).then("x"))
+    whole = scalers.fit(frame, step(["x"], by=["g"]), weight=weight)
+    monkeypatch.setattr(ragged, "_VALUES_IN_CACHE", 64)
+    assert scalers.fit(frame, step(["x"], by=["g"]), weight=weight).artifact_id == whole.artifact_id
+
+
+def test_a_long_array_gives_the_bits_of_its_short_parts():
+    x = np.random.default_rng(0).normal(size=(30_000, 16))
+    fitted = scalers.fit(x, scalers.MinMax(clip=True))
+    assert np.array_equal(fitted.transform(x), np.vstack([*map(fitted.transform, np.split(x, 30))]))

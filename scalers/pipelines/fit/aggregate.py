@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from scalers.dataset.where import Condition
 
 BATCH_ROWS = 1 << 20
-SORTED_ROWS = 1 << 22
+SORTED_ROWS = 1 << 23
 
 _BLOCK_VALUES = 1 << 24
 _TEXT_WIDTH = 3  # a row of text takes about as much memory as this many numbers
@@ -179,6 +179,7 @@ def aggregate(
             names, block = [names[at] for at in positions], block[:, positions]
         if names:
             block = block if selection.kept is None else block.filter(selection.kept)
+            block = block.rechunk() if len(partitions.ids) else block  # a sample is slow to draw from chunks
             counter.add_columns(names, block)
             sampler.add(names, block)
             numeric = [at for at, name in enumerate(names) if name in wanted.numbers[RAW]]

@@ -17,7 +17,7 @@ from scalers.execution.runner import Runner
 from scalers.execution.stage import Stage
 from scalers.notices import Notices
 from scalers.pipelines.fit import slices
-from scalers.pipelines.fit.aggregate import BATCH_ROWS, SORTED_ROWS, PassResult
+from scalers.pipelines.fit.aggregate import PassResult
 from scalers.pipelines.fit.cache import read_cached
 from scalers.pipelines.fit.check_schemas import DatasetSchema
 from scalers.pipelines.fit.read_batches import read_footers, read_slice
@@ -27,6 +27,8 @@ from scalers.stats.variation import MOST_PARTITIONS, partition_id
 from scalers.steps import Step
 
 _SORTED_BYTES_PER_COLUMN = 1 << 20
+# Groups' summaries take longer to merge than to make, so a task takes this many times the usual files.
+_GROUP_SUMMARY_SLICES = 16
 _CHAIN = 16
 _WORTH_CHECKING_FIRST = 1 << 30
 
@@ -80,7 +82,7 @@ def _peek(sources: Sources) -> PassResult:
 def fit_stage(
     runner: Runner, sources: Sources, request: StatisticsRequest, last: Callable[[], PassResult]
 ) -> Stage[FileSlice, PassResult]:
-    larger = SORTED_ROWS // BATCH_ROWS if request.summarises_groups else 1
+    larger = _GROUP_SUMMARY_SLICES if request.summarises_groups else 1
     target = slices.FIT_BYTES * larger
     if request.summarises and sources.size > target:
         # A wide table's summaries of a few rows each would take longer to merge than to make.
