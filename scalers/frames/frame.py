@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -39,11 +39,16 @@ class Frame(ABC):
     def types(self) -> dict[str, str]:
         return {name: self.type_at(position) for name, position in self.positions.items()}
 
-    def series(self, name: str) -> pl.Series:
-        """A column without its name, which Polars might read as a pattern."""
+    def columns(self, names: Collection[str]) -> dict[str, Column]:
+        return {name: self.column(name) for name in names}
+
+    def series(self, names: Collection[str]) -> dict[str, pl.Series]:
+        """Columns without their names, which Polars might read as patterns."""
         use_polars()
-        column = self.column(name)
-        return column if isinstance(column, pl.Series) else pl.Series(column)
+        return {
+            name: column if isinstance(column, pl.Series) else pl.Series(column)
+            for name, column in self.columns(names).items()
+        }
 
     def arranged(self, outputs: Sequence[Output]) -> list[int | Output]:
         """The result's columns: the position of one that stays, or an output."""

@@ -2,8 +2,9 @@
 
 import sys
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sized
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ _OBJECT_TYPES = {
     **{name: name for name in ("string", "decimal", "boolean", "date", "time")},
 }
 
+_FEW_COLUMNS = 8
+_SHORT_COLUMN = 1 << 15
+
 _name_of = cache(str)  # NumPy takes 10 µs to name a type
 
 
@@ -37,43 +41,97 @@ class PandasFrame(Frame):
     """A named level of the index can be read like a column, unless a column has its name."""
 
     def __init__(self, data: Any) -> None:
-        self._labels = data.columns.tolist()
-        self._columns = [column for _, column in data.items()]
+        self._labels, self._dtypes = data.columns.tolist(), data.dtypes.tolist()
         names = [str(label) for label in self._labels]
         levels = {
             str(name): at
             for at, name in enumerate(data.index.names)
             if name is not None and str(name) not in names
         }
-        self._columns += [data.index.get_level_values(at).to_series() for at in levels.values()]
+        self._levels = [data.index.get_level_values(at).to_series() for at in levels.values()]
+        self._dtypes += [level.dtype for level in self._levels]
         super().__init__(data, [*names, *levels], frozenset(levels))
 
     def type_at(self, position: int) -> str:
-        return _type_name(self._columns[position])
+        dtype = self._dtypes[position]
+        return _name_of(dtype) if _is_plain(dtype) else _type_name(self._at(position))
 
     def column(self, name: str) -> Column:
         try:
-            return _read(self._columns[self.position(name)], name)
+            return _read(self._at(self.position(name)), name)
         except DataError as error:
             raise error.within(f"column {name!r}") if repr(name) not in error.message else error from None
         except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
             raise DataError(f"cannot read column {name!r}: {first_line(error)}") from None
 
+    def columns(self, names: Collection[str]) -> dict[str, Column]:
+        alike: dict[Any, list[str]] = {}
+        for name in names:
+            if name not in self.index and _is_plain(dtype := self._dtypes[self.position(name)]):
+                alike.setdefault(dtype, []).append(name)
+        found: dict[str, Column] = {}
+        for some in filter(self._go_together, alike.values()):
+            matrix = self.data.take([self.positions[name] for name in some], axis=1).to_numpy()
+            found.update(zip(some, matrix.T, strict=True))
+        return {name: found[name] if name in found else self.column(name) for name in names}
+
     def with_outputs(self, made: Mapping[Output, Column]) -> Any:
-        pd = sys.modules["pandas"]
-        labels, columns = [], []
-        for each in self.arranged(list(made)):
-            if isinstance(each, Output):
-                position = self.positions.get(each.name, len(self.names))
-                labels.append(self._labels[position] if position < len(self._labels) else each.name)
-                values = _like(self._columns[self.position(each.source)], each, made[each])
-                columns.append(pd.Series(values, self.data.index, values.dtype, copy=False))
-            elif each < len(self._labels):
-                labels.append(self._labels[each])
-                columns.append(self._columns[each])
-        result = pd.DataFrame(dict(enumerate(columns)), self.data.index, copy=False)
+        pd, index = sys.modules["pandas"], self.data.index
+        arranged = [
+            each for each in self.arranged(list(made)) if isinstance(each, Output) or each < len(self._labels)
+        ]
+        kept = [each for each in arranged if isinstance(each, int)]
+        values = {output: self._like_source(output, column) for output, column in made.items()}
+        alike: dict[Any, list[Output]] = {}
+        for output, column in values.items():
+            if isinstance(column, np.ndarray):
+                alike.setdefault(column.dtype, []).append(output)
+        blocks = list(filter(self._go_together, alike.values()))
+        pieces = [
+            pd.DataFrame(np.array([values.pop(each) for each in block]).T, index, copy=False)
+            for block in blocks
+        ]
+        if kept:
+            pieces.append(self.data.take(kept, axis=1))
+        if values:
+            pieces.append(pd.DataFrame(dict(enumerate(values.values())), index, copy=False))
+        places = {each: at for at, each in enumerate(chain(*blocks, kept, values))}
+        result = pd.concat(pieces, axis=1, ignore_index=True).take(
+            [places[each] for each in arranged], axis=1
+        )
+        labels = [self._label(each) for each in arranged]
         result.columns = self.data.columns if labels == self._labels else labels
         return result.__finalize__(self.data)
+
+    def _at(self, position: int) -> Any:
+        stored = len(self._labels)
+        return self.data.iloc[:, position] if position < stored else self._levels[position - stored]
+
+    def _go_together(self, columns: Sized) -> bool:
+        """pandas takes longer to find or make a short column than to copy it, so many go as a matrix."""
+        return len(columns) > _FEW_COLUMNS and self.rows < _SHORT_COLUMN
+
+    def _label(self, column: int | Output) -> Any:
+        if isinstance(column, int):
+            return self._labels[column]
+        position = self.positions.get(column.name, len(self.names))
+        return self._labels[position] if position < len(self._labels) else column.name
+
+    def _like_source(self, output: Output, values: Column) -> Any:
+        position = self.position(output.source)
+        pd, dtype = sys.modules["pandas"], self._dtypes[position]
+        if output.keeps_type and isinstance(values, pl.Series) and not isinstance(dtype, pd.ArrowDtype):
+            like = _in_own_type(self._at(position), values)
+        else:
+            like = _like(dtype, output, values)
+        if isinstance(like, np.ndarray):
+            return like
+        return pd.Series(like, self.data.index, like.dtype, copy=False)  # so that pandas guesses no type
+
+
+def _is_plain(dtype: Any) -> bool:
+    """Whether NumPy and Polars both compute on it as it is."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf" and dtype.char != "e"
 
 
 def _type_name(column: Any) -> str:
@@ -129,13 +187,13 @@ def _read(column: Any, name: str) -> Column:
     return arrow_frame.as_series(pa.array(column, from_pandas=True), name)
 
 
-def _like(source: Any, output: Output, values: Column) -> Any:
+def _like(dtype: Any, output: Output, values: Column) -> Any:
     """A new column's values, in the kind of array that its source has. Its type never depends on them."""
-    pd, dtype = sys.modules["pandas"], source.dtype
+    pd = sys.modules["pandas"]
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f" and isinstance(dtype, np.dtype):
+        return values
     if isinstance(dtype, pd.ArrowDtype):
         return pd.arrays.ArrowExtensionArray(arrow_frame.as_arrow(output, values, dtype.pyarrow_dtype))
-    if output.keeps_type and isinstance(values, pl.Series):
-        return _in_own_type(source, values)
     if output.width or not output.dtype.is_numeric() or output.dtype == pl.Decimal:
         return pd.Series(values.to_arrow().to_pandas()).array  # type: ignore[union-attr]
     may_be_null = output.blank is not None or output.value.kind == "key"

@@ -61,7 +61,7 @@ class Transformer:
         frame, notices = kinds.eager_frame(data), Notices()
         used = self.plan.inputs.keys() | {output.name for output in self.plan.outputs}
         self._check({name: frame.type_at(at) if name in used else "" for name, at in frame.positions.items()})
-        columns = {name: frame.column(name) for name in self.plan.inputs}
+        columns = frame.columns(self.plan.inputs)
         made = self._evaluator.run(columns, frame.rows, notices)
         notices.warn()
         return frame.with_outputs(dict(zip(self.plan.outputs, made, strict=True)))

@@ -125,7 +125,7 @@ def as_array(data: Any) -> Array:
     dtype = column_types.float_type(types.values()) if is_numeric else object
     array = np.empty((frame.rows, len(types)), dtype, order="F")
     for place, (name, kind) in enumerate(types.items()):
-        column = frame.series(name)
+        column = frame.series([name])[name]
         array[:, place] = floats.numbers(column) if is_numeric else np.fromiter(column.to_list(), object)
         if not is_numeric and column_types.is_number(kind):
             array[column.is_null().to_numpy(), place] = np.nan

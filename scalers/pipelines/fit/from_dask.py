@@ -83,7 +83,7 @@ def _narrowed(data: Any, empty: PandasFrame, request: StatisticsRequest) -> Any:
             if data.dtypes[labels[name]] != "category"
         ]
         for name, comparison, value in request.where.comparisons(
-            {name: empty.series(name).dtype for name in names}
+            {name: column.dtype for name, column in empty.series(names).items()}
         ):
             data = data[_COMPARISONS[comparison](data[labels[name]], value)]
     return data[[label for name, label in labels.items() if name in needed] or list(data.columns[:1])]

@@ -65,7 +65,7 @@ def read_memory(data: Any, request: StatisticsRequest, names: Sequence[str] = ()
         return _read_lazy(data, request)
     frame = kinds.eager_frame(data)
     layout = layout_of(frame)
-    columns, rows = {name: frame.series(name) for name in needed_columns(layout, request)}, range(frame.rows)
+    columns, rows = frame.series(needed_columns(layout, request)), range(frame.rows)
     step = SORTED_ROWS if request.summarises else BATCH_ROWS
     return _read(layout, [_FrameRows(layout, columns, rows[at : at + step]) for at in rows[::step]], request)
 
