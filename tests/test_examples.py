@@ -45,9 +45,10 @@ def test_the_job_scripts_run_the_example_config(demo):
     for job in ("fit", "transform"):
         subprocess.run([sys.executable, ROOT / f"jobs/{job}.py", "--config", "conf/sales.toml"], check=True)
     assert read_all("sales_scaled")["age"].to_numpy().min() == -1
+    assert {"store_north", "store_outlet", "store_south"} < set(read_all("sales_scaled").column_names)
     assert "no drift" in command("check", "--config", "conf/sales.toml").stdout
 
 
 def test_the_config_for_scheduled_runs(demo):
     command("fit", "scalers-demo/sales", "-o", "a.parquet", "--config", "conf/scheduled.toml")
-    assert scalers.load("a.parquet").columns == ["price", "distance_km", "quantity"]
+    assert scalers.load("a.parquet").columns == ["price", "distance_km", "quantity", "store"]

@@ -13,6 +13,7 @@ from scalers.column_types import Feature
 from scalers.dataset.disk import open_store
 from scalers.dataset.publish import publish_bytes
 from scalers.errors import StorageError
+from scalers.stats.moments import MAX, MEAN, MIN, STD
 
 _MARK = ".scalers-demo"
 _DAYS, _TRAINING_DAYS, _ROWS_A_DAY = 10, 8, 5_000
@@ -28,13 +29,14 @@ def run_demo(folder: str) -> None:
         scalers.Power(["price"]),
         scalers.Standard(["quantity"], by=["store"]),
         scalers.MinMax(["age"]),
-        scalers.Robust(["distance_km"]),
+        scalers.Chain(["distance_km"], steps=[scalers.Impute(strategy="median"), scalers.Robust()]),
+        scalers.OneHot(["store"]),
     ]
     where = f"day <= '2026-01-{_TRAINING_DAYS:02}'"
     terminal.write(
         [
             f"Made {_DAYS} days of sales in {sales}. Fitting on the first {_TRAINING_DAYS}, then "
-            "scaling them all.",
+            "preparing them all.",
             "",
         ]
     )
@@ -43,32 +45,16 @@ def run_demo(folder: str) -> None:
     terminal.show_fit(fitted.result, str(artifact), False)
     terminal.show_transform(scalers.transform(sales, scaled, fitted, overwrite=True), str(scaled), False)
 
-    rows = []
-    seen = {
-        when: scalers.fit(path, scalers.Standard(fitted.columns), distributions=True).read_statistics().raw
-        for when, path in (("before", sales), ("after", scaled))
+    methods = {
+        column: " + ".join(link.method for link in step.links)
+        for column, step in zip(fitted.columns, steps, strict=True)
     }
-    for step, column in zip(steps, fitted.columns, strict=True):
-        for when, raw in seen.items():
-            assert raw
-            _, _, _, low, high, mean, _, std = raw.moments_of([Feature(column)])[:, 0, 0].round(3)
-            label = (
-                {"column": column, "method": step.method}
-                if when == "before"
-                else {"column": "", "method": ""}
-            )
-            rows.append(
-                label
-                | {
-                    " ": when,
-                    "mean": mean,
-                    "std": std,
-                    "min": low,
-                    "max": high,
-                    "distribution": terminal.sparkline(raw.summaries[Feature(column)]),
-                }
-            )
-    terminal.table(pl.DataFrame(rows))
+    del methods["store"]  # the rows below show it
+    terminal.table(_distributions(methods, before=sales, after=scaled))
+    terminal.write(["The first rows, as they were and as a model gets them:"])
+    for path in (sales, scaled):
+        rows = pl.read_parquet((path / _file_of(1)).read_bytes()).head(3)
+        terminal.table(rows.with_columns(pl.col(pl.Float64).round(3)))
     terminal.write(
         [
             "Try next:",
@@ -76,6 +62,35 @@ def run_demo(folder: str) -> None:
             f"  {shlex.join(['scalers', 'check', str(sales), '-a', str(artifact)])}",
         ]
     )
+
+
+def _distributions(methods: dict[str, str], **datasets: Path) -> pl.DataFrame:
+    """A row for each column in each dataset."""
+    found = {
+        when: scalers.fit(path, columns=list(methods), distributions=True).read_statistics().raw
+        for when, path in datasets.items()
+    }
+    rows = []
+    for column, method in methods.items():
+        for when, numbers in found.items():
+            moments = numbers.moments_of([Feature(column)])[:, 0, 0].round(3)
+            rows.append(
+                {
+                    "column": column if when == "before" else "",
+                    "method": method if when == "before" else "",
+                    " ": when,
+                    "mean": moments[MEAN],
+                    "std": moments[STD],
+                    "min": moments[MIN],
+                    "max": moments[MAX],
+                    "distribution": terminal.sparkline(numbers.summaries[Feature(column)]),
+                }
+            )
+    return pl.DataFrame(rows)
+
+
+def _file_of(day: int) -> str:
+    return f"day=2026-01-{day:02}/part-0.parquet"
 
 
 def _write_sales(root: Path) -> None:
@@ -95,4 +110,4 @@ def _write_sales(root: Path) -> None:
         )
         data = io.BytesIO()
         frame.write_parquet(data)
-        publish_bytes(store, store.path_of(f"sales/day=2026-01-{day + 1:02}/part-0.parquet"), data.getvalue())
+        publish_bytes(store, store.path_of(f"sales/{_file_of(day + 1)}"), data.getvalue())

@@ -112,7 +112,10 @@ def test_names_cannot_steer_the_terminal():
 def test_the_demo_shows_before_and_after_and_spares_other_folders():
     for _ in range(2):
         assert scalers("demo", "here").stdout.count("before") == 4
-    assert read("here/sales_scaled/day=2026-01-01/part-0.parquet")["age"].to_numpy().max() <= 1
+    before, after = (read(f"here/{name}/day=2026-01-01/part-0.parquet") for name in ("sales", "sales_scaled"))
+    assert before.column_names == ["order_id", "store", "price", "quantity", "age", "distance_km"]
+    assert after["age"].to_numpy().max() <= 1
+    assert after["store_north"].to_pylist() == [store == "north" for store in before["store"].to_pylist()]
     assert "not empty" in scalers("demo", ".", code=1).stderr
 
 
