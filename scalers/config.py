@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any, Literal
 
@@ -82,6 +83,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
 
 _SECTIONS = {"fit": Fit, "transform": Transform, "check": Check, "cluster": Cluster}
 _PATHS = {"artifact", "source", "output", "cache", "keep_codes", "html", "scheduler_file"}
+_WINDOWS_PATHS = "write a Windows path in 'single quotes' or with forward slashes"
 _TYPES = {
     "str": "text in quotes",
     "int": "a whole number",
@@ -117,20 +119,30 @@ def _read(path: Path) -> dict[str, Any]:
         raise ConfigError(
             "the file is not UTF-8, as TOML must be", "save it again with the encoding UTF-8"
         ) from None
-    # In double quotes, "data\train" holds a tab: valid TOML, but never what was meant.
-    hint = "write a Windows path in 'single quotes' or with forward slashes"
     try:
         table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(
-            f"not valid TOML: {error}",
-            hint if "\\" in text else 'text needs straight double quotes, as in method = "minmax"',
-        ) from None
+        raise ConfigError(f"not valid TOML: {error}", _syntax_hint(text, str(error))) from None
+    # In double quotes, "data\train" holds a tab: valid TOML, but never what was meant.
     for section in (table, *(value for value in table.values() if isinstance(value, dict))):
         for key in section.keys() & _PATHS:
             if isinstance(section[key], str) and re.search(r"[\x00-\x1f]", section[key]):
-                raise ConfigError(f"{key} holds a control character: {section[key]!r}", hint)
+                raise ConfigError(f"{key} holds a control character: {section[key]!r}", _WINDOWS_PATHS)
     return table
+
+
+def _syntax_hint(text: str, problem: str) -> str:
+    """The line itself is not shown, since it may hold a credential."""
+    place = re.search(r"line (\d+), column (\d+)", problem)
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    character = line[int(place[2]) - 1 :][:1] if place else ""
+    if "\r" in line.rstrip("\r"):
+        return "save it with LF or CRLF at the end of each line"
+    if character.isspace() and not character.isascii():
+        return f"a {unicodedata.name(character, 'space').lower()} is there: type a plain space in its place"
+    if line.startswith("```"):
+        return "remove the lines of backticks, which belong to Markdown"
+    return _WINDOWS_PATHS if "\\" in line else 'text needs straight double quotes, as in method = "minmax"'
 
 
 def _parse(table: dict[str, Any]) -> Config:

@@ -157,6 +157,8 @@ def _read_statistics(file: ArtifactFile, step: Step, fit: FittedStep, rows: rang
         if f"{prefix}summary_values" in file.names:
             lists = [file.lists(f"{prefix}summary_{name}", rows) for name in ("values", "below", "upto")]
             summary = Summary(lists[0].offsets, *(each.values for each in lists))
+            if any((each.sizes != lists[0].sizes).any() for each in lists):
+                raise ValueError("the parts of a quantile summary differ in length")
         for view, first, stop in [(View((), through), 0, 1), (View(fit.settings.by, through), 1, fit.slots)][
             : fit.slots
         ]:
@@ -175,4 +177,7 @@ def _read_statistics(file: ArtifactFile, step: Step, fit: FittedStep, rows: rang
                 found[view] = Numbers(
                     fit.keys.frame, totals[first:stop], [], moments.empty(0, stop - first), {}
                 )
+    needed = [View(), View((), step.through), View(fit.settings.by, step.through)][: 1 + fit.slots]
+    if "rows" in file.names and not found.keys() >= set(needed):
+        raise ValueError("some of its statistics are missing")
     return Statistics(found)

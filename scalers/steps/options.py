@@ -40,6 +40,8 @@ def _checked(option: msgspec.structs.FieldInfo, value: Any) -> Any:
         kinds = (option.type, *get_args(option.type))
         choices = [name for kind in kinds if get_origin(kind) is Literal for name in get_args(kind)]
         hint = suggest(str(value), choices) if choices else str(error)
+        if isinstance(value, str) and not choices and {int, float} & set(kinds):
+            hint = "write a number, without quotes"
         raise ConfigError(f"{option.name} cannot be {value!r}", hint) from None
     return tuple(converted) if isinstance(converted, list) else converted
 
