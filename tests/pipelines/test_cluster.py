@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import distributed
 import duckdb
 import pandas as pd
+import polars as pl
 import pytest
 import trustme
 
@@ -133,6 +134,27 @@ def test_counts_merged_in_shards_on_a_cluster_are_those_of_one_machine(cluster, 
         scalers.fit("orders", steps, scheduler=cluster.address).artifact_id
         == scalers.fit("orders", steps).artifact_id
     )
+
+
+def test_every_step_runs_on_a_cluster_as_on_one_machine(cluster, monkeypatch):
+    monkeypatch.setattr(slices, "FIT_FILES", 2)
+    steps, there = examples.every_step(grouped=True), {"scheduler": cluster.address, "wait_workers": 2}
+    write_parts("orders", examples.orders().to_arrow(), 5)
+    fitted = scalers.fit("orders", steps, **there)
+    assert fitted.artifact_id == scalers.fit("orders", steps).artifact_id
+    scalers.transform("orders", "there", fitted, new_rows=True, **there)
+    scalers.transform("orders", "here", fitted, new_rows=True)
+    assert pl.DataFrame(read_all("there")).equals(pl.DataFrame(read_all("here")))
+    assert scalers.check("orders", fitted, **there).ok
+
+
+def test_warnings_about_a_dask_frame_reach_the_caller(cluster):
+    fitted = scalers.fit(pd.DataFrame({"colour": ["red"]}), scalers.Ordinal())
+    frame = dd.from_pandas(pd.DataFrame({"colour": ["red", "blue", "green"]}), 1)
+    with distributed.Client(cluster.address), pytest.warns(scalers.ScalersWarning) as caught:
+        assert fitted.transform(frame).compute()["colour"].tolist() == [0, 1, 1]
+        servers.wait_until(lambda: len(caught))
+    assert str(caught[0].message) == "categories that the fit did not see: colour (2 rows)"
 
 
 def test_a_job_leaves_nothing_on_a_shared_cluster(cluster):

@@ -136,6 +136,13 @@ def table_step(variant, grouped=False):
     return changed(TABLE_VARIANTS[variant][0], by=["shop"] if grouped else [])
 
 
+def every_step(grouped=False):
+    """Each example with a suffix of its own, so that one fit can hold them all."""
+    steps = {name: step(name, grouped) for name in VARIANTS}
+    steps |= {name: table_step(name, grouped and takes_by) for name, (_, takes_by) in TABLE_VARIANTS.items()}
+    return [changed(each, suffix=f"_{name}") for name, each in steps.items()]
+
+
 def orders(new=False):
     """`sales` with text, a boolean, a date and a target. New rows have an unknown colour and later days."""
     frame = new_sales() if new else sales()
