@@ -74,7 +74,7 @@ def test_a_flag_beats_the_file_but_where_is_anded():
         ("method = ", "method =\xa0", "a no-break space is there"),
         ("[fit]\n", "[fit]\r", "LF or CRLF"),
         ("[fit]", "```toml\n[fit]", "backticks"),
-        ("feature_range = [-1, 1]", 'shrink = "20"', "write a number, without quotes"),
+        ("feature_range = [-1, 1]", 'window = "20"', "write a number, without quotes"),
         ("[transform]", "[storage.s4]\n[transform]", "unknown key 's4'"),
     ],
 )

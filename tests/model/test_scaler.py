@@ -130,3 +130,16 @@ fitted.select("b").transform(numpy.ones(3)), fitted.parameters
 print([name for name in ("dask", "distributed", "pandas") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("order", ["acb", "bca", "cba"])
+def test_the_columns_of_a_row_norm_may_be_selected_in_any_order(order):
+    frame = pl.DataFrame({"a": [3, 6], "b": [4, 8], "c": [10, 14], "d": [0, 1]})
+    expected = pl.DataFrame({"a": [0.6, 0.6], "b": [0.8, 0.8], "c": [-1.0, 1.0]}).select(*order)
+    fitted = scalers.fit(frame, [scalers.UnitLength(["a", "b"]), Standard(["c", "d"])])
+    fitted.select(list(order)).save("some.parquet")
+    for some in (fitted.select(list(order)), scalers.load("some.parquet")):
+        assert some.transform(frame.select(*order)).equals(expected)
+        assert some.transform(frame.select(*order).to_numpy()).tolist() == expected.to_numpy().tolist()
+    with pytest.raises(scalers.ConfigError, match="all together"):
+        fitted.select(["a", "c"])
