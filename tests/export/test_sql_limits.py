@@ -104,6 +104,12 @@ def test_a_time_whose_microseconds_a_double_would_round_is_refused():
         scalers.to_sql(by_time(2256), "duckdb")
 
 
+def test_periods_that_a_double_would_round_are_refused():
+    frame = pl.DataFrame({"at": 2**53 + np.arange(20), "x": range(20)})
+    with pytest.raises(ConfigError, match="column 'at': large integer periods cannot be ordered"):
+        scalers.to_sql(scalers.fit(frame, scalers.Standard(["x"], as_of="at")), "duckdb")
+
+
 def test_a_category_with_a_null_character_is_refused():
     with pytest.raises(ConfigError, match="holds a null character"):
         scalers.to_sql(scalers.fit(pl.DataFrame({"k": ["a\0b"]}), scalers.Ordinal()), "duckdb")

@@ -1,4 +1,9 @@
-"""A fit as one SQL SELECT."""
+"""A fit as one SQL SELECT.
+
+`lower.py` rewrites each output's tree with nodes that every engine has, helped by `keys.py` and
+`expand.py`. `writer.py` turns those into expressions, and `query.py` nests them in SELECTs. All that
+differs between engines is a `Dialect`, in `engines.py` or `warehouses.py`.
+"""
 
 import csv
 from collections.abc import Iterable, Sequence

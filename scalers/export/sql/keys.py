@@ -72,13 +72,19 @@ class KeyReader:
     def lookup(self, table: KeyTable, *wanted: Expr) -> Expr:
         if not len(table):
             return constant(-1.0)
-        columns = list(zip(table.frame, wanted, strict=True))
-        comparable = [self._comparable(key, known) for known, key in columns]
-        spellings = zip(*(self._spellings(known, key) for known, key in columns), strict=True)
-        rows = [(at, *spelt) for at, each in enumerate(spellings) for spelt in product(*each)]
-        positions, *literals = zip(*rows, strict=True)
-        is_text = [kind_of(known) in _TEXTS for known in table.frame]
-        return Expr("match", *comparable, data=KeyRows(list(map(KeyColumn, literals, is_text)), positions))
+        pairs = list(zip(wanted, table.frame, strict=True))
+        comparable = [self._comparable(key, known) for key, known in pairs]
+        spellings = [self._spellings(key, known) for key, known in pairs]
+        positions, rows = [], []
+        for position, own_spellings in enumerate(zip(*spellings, strict=True)):
+            for row in product(*own_spellings):
+                positions.append(position)
+                rows.append(row)
+        columns = [
+            KeyColumn(literals, is_text=kind_of(known) in _TEXTS)
+            for literals, known in zip(zip(*rows, strict=True), table.frame, strict=True)
+        ]
+        return Expr("match", *comparable, data=KeyRows(columns, positions))
 
     def rank(self, table: KeyTable, period: Expr) -> Expr:
         known = table.frame.to_series()
@@ -86,6 +92,7 @@ class KeyReader:
             raise self._refusal(period, f"{kind_of(known)} periods cannot be ordered")
         comparable = self._comparable(period, known)
         periods = _as_doubles(known).to_numpy()
+        # A search counts the numbers up to the row's own, and a rank only those before it.
         just_after = np.maximum(periods + 0.5, np.nextafter(periods, np.inf))
         return Expr("search", constant(0.0), comparable, data=Lists.of(just_after))
 
@@ -162,7 +169,7 @@ class KeyReader:
         template = f"CASE WHEN LENGTH({{0}}) = 8 AND {{0}} NOT LIKE '%-%' THEN {dashed} ELSE {{0}} END"
         return sql(template, sql("CAST({0} AS {string})", folder))
 
-    def _spellings(self, known: pl.Series, key: Expr) -> list[list[str | None]]:
+    def _spellings(self, key: Expr, known: pl.Series) -> list[list[str | None]]:
         """Each key's literal, and those of its other spellings that no other key has."""
         kind = kind_of(known)
         own = self._literals(known, kind)

@@ -27,7 +27,12 @@ _NULL = literal("NULL")
 
 
 class Lowering:
-    """`types` has those of the table's columns. `substitutes` has nodes to write in place of others."""
+    """Rewrites trees for one dialect.
+
+    Args:
+        types: The types that each of the table's columns may have.
+        substitutes: Nodes to write in place of others.
+    """
 
     def __init__(
         self, dialect: Dialect, types: Mapping[str, Collection[str]], substitutes: Mapping[Expr, Expr]
@@ -35,7 +40,7 @@ class Lowering:
         self.dialect, self.types, self._substitutes = dialect, types, substitutes
         self._keys = KeyReader(dialect, types)
         self._lowered: dict[Expr, Expr] = {}
-        self._guards: dict[object, Expr | None] = {}
+        self._guards: dict[Check, Expr | None] = {}
 
     def output(self, output: Output) -> Expr:
         """The column, in its type and with its nulls. It fails the query where a check refuses a row."""
@@ -111,17 +116,18 @@ class Lowering:
         return None
 
     def _guard(self, check: Check) -> Expr | None:
+        """A flag that fails the query on the rows that the check refuses, or None if it refuses none."""
         if check not in self._guards:
             condition = self.lower(check.condition)
-            parts = check.message.replace("{column}", repr(check.columns[0])).split(
-                "{value}", len(check.shown)
-            )
+            message = check.message.replace("{column}", repr(check.columns[0]))
+            parts = message.split("{value}", len(check.shown))
             shown = [self.lower(value) for value in check.shown[: len(parts) - 1]]
             is_never = condition.op == "constant" and not condition.data
             self._guards[check] = None if is_never else self._keys.fail_if(condition, parts, shown)
         return self._guards[check]
 
     def _number(self, value: Expr, output: Output, source: Expr) -> Expr:
+        """The value in the output's type, with null and NaN where a file would have them."""
         dialect = self.dialect
         if output.dtype.is_integer():
             fits_int32 = output.dtype in (pl.Int8, pl.Int16, pl.Int32)
@@ -187,12 +193,9 @@ def _possible_values(node: Expr) -> Array | None:
 def _is_never_nan(node: Expr) -> bool:
     if node.op == "where":
         return all(arg.op != "where" and _is_never_nan(arg) for arg in node.args[1:])
-    values = _possible_values(node)
-    return (
-        node.op in ("without_nan", "match", "pick", "literal")
-        if values is None
-        else not np.isnan(values).any()
-    )
+    if (values := _possible_values(node)) is not None:
+        return not np.isnan(values).any()
+    return node.op in ("without_nan", "match", "pick", "literal")
 
 
 def _is_plain(value: Expr) -> bool:
