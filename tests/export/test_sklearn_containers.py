@@ -148,6 +148,18 @@ def test_lazy_data_stays_lazy(lazy, weights):
     np.testing.assert_allclose(restored, NUMBERS)
 
 
+def test_a_dask_series_meets_the_rows_by_position_though_each_file_has_its_own_index():
+    for start in (0, 10, 20, 30):
+        NUMBERS.assign(w=WEIGHTS)[start : start + 10].to_parquet(f"{start}.parquet", index=False)
+    X = dd.read_parquet("*.parquet", columns=["a"])
+    weights = dd.read_parquet("*.parquet")["w"].repartition(npartitions=3)
+    twin = preprocessing.StandardScaler().fit(NUMBERS[["a"]], sample_weight=WEIGHTS)
+    result = Scaler().fit_transform(X, sample_weight=weights)
+    np.testing.assert_allclose(result.compute(), twin.transform(NUMBERS[["a"]]))
+    with pytest.raises(scalers.DataError, match="X has 40 rows"):
+        Scaler().fit(X, sample_weight=[1, 2])
+
+
 def test_a_dask_frame_with_numbers_for_labels_stays_a_frame():
     frame = dd.from_pandas(pd.DataFrame([[10], [14]], index=[5, 7]), 2)
     assert Scaler().fit_transform(frame).compute().to_dict() == {"x0": {5: -1, 7: 1}}

@@ -108,9 +108,7 @@ def weights(sample_weight: Any, data: Any) -> Any:
 
 def _one_for_each_row(values: Any, data: Any, name: str) -> Any:
     if kinds.is_instance(values, "dask.dataframe", "Series"):
-        if kinds.is_dask_frame(data):
-            return values
-        values = values.to_dask_array()
+        values = values.astype(np.float64).to_dask_array()
     if kinds.is_dask_array(values) and (kinds.is_dask_array(data) or kinds.is_dask_frame(data)):
         return values
     try:

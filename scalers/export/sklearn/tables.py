@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from scalers import column_types, floats, keys
+from scalers.errors import DataError
 from scalers.frames import kinds
 from scalers.ragged import Array
 
@@ -63,9 +64,9 @@ def as_frame(data: Any, names: Sequence[str]) -> Any:
 
 
 def with_column(frame: Any, name: str, values: Any) -> Any:
-    """A frame with one more column, from an array of the same rows or from a Dask series."""
+    """A frame with one more column. The values meet its rows by position, whatever its index."""
     if kinds.is_dask_frame(frame):
-        return frame.assign(**{name: values if kinds.is_series(values) else _partitioned_like(frame, values)})
+        return _with_lazy_column(frame, name, values)
     if is_pandas(frame):
         return frame.assign(**{name: values})
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
@@ -73,11 +74,21 @@ def with_column(frame: Any, name: str, values: Any) -> Any:
     return frame.append_column(name, pa.array(values))
 
 
-def _partitioned_like(frame: Any, values: Any) -> Any:
+def _with_lazy_column(frame: Any, name: str, values: Any) -> Any:
+    """Dask's `assign` would join on the index, which often starts again in each partition."""
     import dask.array as da
+    import dask.dataframe as dd
+    from dask.base import compute
+    from dask.delayed import delayed
 
-    lengths = tuple(frame.map_partitions(len).compute())
-    return da.asarray(values).compute_chunk_sizes().rechunk((lengths,))
+    parts = frame.to_delayed()
+    lengths = compute(*map(delayed(len), parts))
+    values = da.asarray(values).compute_chunk_sizes()
+    if values.shape != (sum(lengths),):
+        raise DataError(f"{name} has the shape {values.shape}, but X has {sum(lengths):,} rows")
+    blocks = values.astype(np.float64).rechunk((lengths,)).to_delayed()
+    joined = [delayed(with_column)(part, name, block) for part, block in zip(parts, blocks, strict=True)]
+    return dd.from_delayed(joined, frame.assign(**{name: 0.0}), verify_meta=False)
 
 
 def select(data: Any, names: Sequence[str], kept: Sequence[str]) -> Any:
