@@ -22,6 +22,7 @@ import scalers
 from scalers import Bins, Chain, Impute, MinMax, MissingFlag, OneHot, Ordinal, Robust, Standard, TargetMean
 from scalers.sklearn import Scaler
 from tests.support import examples
+from tests.support.twins import FoldedTargetEncoder
 
 WINE = datasets.load_wine(as_frame=True)
 TARGET = TargetMean(["colour"], target="late", fold_by="id", folds=3, smooth=2)
@@ -140,11 +141,8 @@ def encoded_by_scikit_learn(training, new):
 
 
 def out_of_fold(frame):
-    expected = np.empty(len(frame))
-    for fold in range(3):
-        is_in = (frame["id"] % 3 == fold).to_numpy()
-        expected[is_in] = encoded_by_scikit_learn(frame[~is_in], frame[is_in])
-    return expected
+    encoder = FoldedTargetEncoder(frame["id"].to_numpy() % 3, smooth=2)
+    return encoder.fit_transform(frame[["colour"]], frame["late"])[:, 0]
 
 
 @pytest.fixture

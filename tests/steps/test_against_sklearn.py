@@ -11,17 +11,7 @@ from sklearn.model_selection import train_test_split
 import scalers
 from scalers import MaxAbs, MeanNorm, MinMax, Power, Quantile, Robust, Standard, UnitLength, Winsorize
 from tests.support.flights import read
-
-
-class LinearQuantiles(preprocessing.QuantileTransformer):
-    """With the quantiles of scikit-learn 1.9. Version 1.10 takes `averaged_inverted_cdf` ones."""
-
-    def fit(self, X):
-        self.set_params(n_quantiles=min(self.n_quantiles, len(X)))
-        super().fit(X)
-        self.quantiles_ = np.percentile(X, self.references_ * 100, axis=0, method="linear")
-        return self
-
+from tests.support.twins import LinearQuantiles
 
 TWINS = [
     (Standard(), preprocessing.StandardScaler(), 1e-12),

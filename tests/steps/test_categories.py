@@ -84,7 +84,7 @@ def test_drop_leaves_out_the_columns_that_one_hot_encoder_does(drop, values):
     frame, twin = pl.DataFrame({"x": values}), OneHotEncoder(drop=drop, sparse_output=False)
     fitted = scalers.fit(frame, OneHot(drop=drop))
     np.testing.assert_array_equal(fitted.transform(frame).to_numpy(), twin.fit_transform(frame))
-    assert fitted.output_columns == list(twin.get_feature_names_out())
+    assert fitted.output_columns == list(twin.get_feature_names_out(["x"]))
     assert fitted.inverse_transform(fitted.transform(frame)).equals(frame)
 
 

@@ -5,11 +5,11 @@ import polars as pl
 from sklearn import impute, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import make_pipeline
 
 import scalers
 from tests.support.flights import NUMBERS, flights, whole_table_steps
+from tests.support.twins import FoldedTargetEncoder, MergedBins
 
 
 def column_transformer(folds):
@@ -20,7 +20,6 @@ def column_transformer(folds):
     ordinal = preprocessing.OrdinalEncoder(
         min_frequency=5, handle_unknown="use_encoded_value", unknown_value=-1
     )
-    bins = preprocessing.KBinsDiscretizer(10, encode="ordinal", subsample=None)
     return ColumnTransformer(
         [
             (
@@ -31,12 +30,8 @@ def column_transformer(folds):
             ("flags", impute.MissingIndicator(features="all"), ["wind_gust", "pressure"]),
             ("onehot", one_hot, ["carrier", "origin"]),
             ("ordinal", ordinal, ["tailnum"]),
-            (
-                "target",
-                preprocessing.TargetEncoder(target_type="continuous", cv=PredefinedSplit(folds)),
-                ["dest"],
-            ),
-            ("bins", bins, ["distance"]),
+            ("target", FoldedTargetEncoder(folds), ["dest"]),
+            ("bins", MergedBins(10), ["distance"]),
         ]
     )
 

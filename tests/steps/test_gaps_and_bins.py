@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import KBinsDiscretizer
 
 import scalers
 from scalers import Bins, DataError, Impute, MissingFlag, OneHot, ScalersWarning
 from tests.support.files import read_all, write
+from tests.support.twins import MergedBins
 
 
 @pytest.mark.parametrize("strategy", ["mean", "median", "most_frequent", "constant"])
@@ -85,10 +85,7 @@ def test_bins_are_those_of_k_bins_discretizer(strategy):
         values = np.column_stack(
             [random.lognormal(0, 2, rows), random.poisson(2, rows), np.arange(rows) / 10]
         )
-        twin = KBinsDiscretizer(n_bins, encode="ordinal", strategy=strategy, subsample=None).fit(values)
-        # As in scikit-learn 1.9. Version 1.10 keeps a last bin of no width.
-        for at, own in enumerate(twin.bin_edges_):
-            twin.bin_edges_[at] = np.unique(own)
+        twin = MergedBins(n_bins, strategy).fit(values)
         edges = np.column_stack([np.resize(each, n_bins + 1) for each in twin.bin_edges_])
         new = np.vstack([values, edges, values * 3 - 5])
 

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.model_selection import PredefinedSplit
-from sklearn.preprocessing import TargetEncoder
 
 import scalers
 from scalers import ConfigError, DataError, ScalersError, Standard, TargetMean
 from tests.support.files import write
+from tests.support.twins import FoldedTargetEncoder
 
 STEP = TargetMean(["x"], target="y", fold_by="id")
 
@@ -39,7 +38,7 @@ def test_values_are_those_of_target_encoder_with_the_same_folds(smooth, id_is_te
         if id_is_text:
             frame = frame.with_columns(pl.format("ид {}", "id").alias("id"))
             fold = [zlib.crc32(text.encode()) % folds for text in frame["id"]]
-        twin = TargetEncoder(target_type="continuous", smooth=smooth, cv=PredefinedSplit(fold))
+        twin = FoldedTargetEncoder(fold, smooth)
         expected = twin.fit_transform(frame[["x"]].to_numpy(), frame["y"].cast(float))[:, 0]
 
         fitted = scalers.fit(frame, TargetMean(["x"], target="y", fold_by="id", folds=folds, smooth=smooth))
