@@ -70,6 +70,15 @@ def test_a_group_that_moved_is_named_with_its_means(options):
     ]
 
 
+def test_a_skewed_group_is_flagged_for_tripling_but_not_for_one_outlier():
+    random = np.random.default_rng(0)
+    training = pl.DataFrame({"k": np.arange(6000) % 20, "x": random.exponential(1, 6000)})
+    fitted, new = scalers.fit(training, Standard(["x"], by="k")), training.head(800)
+    for rows, factor, expected in ((pl.col("k") == 0, 3, ["x"]), (pl.int_range(800) == 0, 100, [])):
+        changed = new.with_columns(pl.col("x") * pl.when(rows).then(factor).otherwise(1))
+        assert scalers.check(changed, fitted).drifted == expected
+
+
 def test_keys_of_several_columns_are_judged_together():
     fitted = scalers.fit(TRAINING, Standard(["price"], by=["shop", "till"], as_of="day"))
     new = NEW.with_columns(pl.col("till") * 7).drop("day")

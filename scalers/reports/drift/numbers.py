@@ -87,8 +87,8 @@ def group_shift(old: Profile, new: Profile, whole_std: Array, tested: int) -> Re
     """How far each group's mean moved, in its own stds, or the whole data's if it had no spread."""
     unit = np.where(old.std > 0, old.std, whole_std)
     is_large = (old.values >= _FEWEST_FOR_A_STD) & (new.values >= _FEWEST_NEW_IN_GROUP)
-    # An outlier raises its group's std along with its mean, so the larger std keeps it from counting.
-    error = np.fmax(new.std / unit, 1) * np.sqrt(1 / old.values + 1 / new.values)
+    # An outlier raises its group's std along with its mean, so it cannot count as over two standard errors.
+    error = np.fmax(new.std / unit / 2, 1) * np.sqrt(1 / old.values + 1 / new.values)
     # Bonferroni's correction, and then Student's t by Wallace's approximation.
     z_squared, freedom = BEYOND_CHANCE**2 + 2 * np.log(max(tested, 1)), old.values + new.values - 2
     errors = np.sqrt(freedom * np.expm1(z_squared / (freedom - 0.5)))
