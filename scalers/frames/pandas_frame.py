@@ -150,7 +150,10 @@ def _type_name(column: Any) -> str:
     if dtype.kind != "O":
         return {"b": "boolean", "M": "timestamp", "m": "duration"}.get(dtype.kind, str(dtype))
     present = column.dropna()
-    if kind := _OBJECT_TYPES.get(pd.api.types.infer_dtype(present)):
+    kind = _OBJECT_TYPES.get(pd.api.types.infer_dtype(present))
+    if kind == "int64" and present.max() >= 2**63:
+        return "uint64" if present.min() >= 0 and present.max() < 2**64 else "int128"
+    if kind:
         return kind
     if all(map(floats.is_number, present)):
         return "float64"
@@ -181,7 +184,7 @@ def _read(column: Any, name: str) -> Column:
     if column.dtype == object and kind == "float64":
         return pl.Series(floats.of_objects(column.to_numpy()), nan_to_null=True)
     # PyArrow takes no UUID, and no Python int over 63 bits.
-    if kind == "other" or (column.dtype == object and kind in ("uuid", "int64")):
+    if kind == "other" or (column.dtype == object and kind in ("uuid", "int64", "uint64", "int128")):
         codes, distinct = pd.factorize(column)
         return keys.from_values(list(distinct)).gather(pl.Series(codes).replace(-1, None))
     return arrow_frame.as_series(pa.array(column, from_pandas=True), name)

@@ -116,6 +116,16 @@ def test_a_fit_on_any_spelling_knows_every_other(kind):
             assert transformed(fitted, data, "x", "k_code") == [SCALED, codes], name
 
 
+@pytest.mark.parametrize("kind", SPELLINGS)
+def test_indicators_are_inverted_to_keys_that_the_fit_knows(kind):
+    for keys in (each for each in SPELLINGS[kind] if not isinstance(each, list)):
+        frame = with_keys(keys)["pandas"]
+        fitted = scalers.fit(frame, [scalers.OneHot(["k"], unknown="error"), GROUPED])
+        restored = fitted.inverse_transform(fitted.transform(frame))
+        assert restored["x"].tolist() == X
+        assert transformed(fitted, restored, *fitted.output_columns) == [[1, 1, 0, 0], [0, 0, 1, 1], SCALED]
+
+
 @pytest.mark.parametrize("kind", [kind for kind in SPELLINGS if kind != "missing"])
 def test_a_gap_is_filled_with_a_key_of_the_columns_own_type(kind):
     for keys in (each for each in SPELLINGS[kind] if not isinstance(each, list)):
