@@ -66,8 +66,9 @@ WRITERS = {
     "spark": lambda spark: by_spark(spark, "v1"),
     "spark-v2": lambda spark: by_spark(spark, "v2"),
     "duckdb": lambda _: duckdb.from_arrow(TABLE).write_parquet("in/a.parquet", row_group_size=10_000),
+    # Its dictionaries fill up midway, and the chunks go on with plain pages.
     "pandas": lambda _: TABLE.to_pandas(types_mapper={pa.int32(): pd.Int32Dtype()}.get).to_parquet(
-        "in/a.parquet", compression="gzip", **INDEXED
+        "in/a.parquet", compression="gzip", dictionary_pagesize_limit=16, **INDEXED
     ),
     "polars": lambda _: (
         pl.DataFrame(TABLE)

@@ -232,7 +232,12 @@ def test_a_large_chunk_is_streamed(monkeypatch):
         {"text": text, "a": np.arange(5000) * 3, "more": text, "b": np.arange(5000) * 4},
         row_group_size=2000,
     )
-    scalers.transform("in.parquet", "out.parquet", scalers.fit("in.parquet", scalers.UnitLength()))
+    fitted, spans, read_ranges = scalers.fit("in.parquet", scalers.UnitLength()), [], rewrite.ParquetFile.read
+    monkeypatch.setattr(
+        rewrite.ParquetFile, "read", lambda self, some: spans.extend(some) or read_ranges(self, some)
+    )
+    scalers.transform("in.parquet", "out.parquet", fitted)
+    assert max(size for start, size in spans if start == len(b"PAR1")) == 1000  # of the first chunk
     assert read("out.parquet").to_pydict() == {
         "text": text,
         "a": [0] + [0.6] * 4999,
