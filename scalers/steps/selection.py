@@ -108,12 +108,13 @@ def _verify_names(
     for pattern in step.columns or ():
         if pattern in roles:
             raise DataError(f"column {pattern!r} cannot be scaled and also be in `{roles[pattern]}`")
-        if not selection._replace(columns=[pattern], exclude=()).pick(types, reserved):
-            if matches(pattern, types):
-                raise DataError(f"no {selection.wanted} column matches {pattern!r} in {place}")
+        matched = matches(pattern, types)
+        if not matched:
             require(pattern, types, place)
-    if step.columns is not None and not selection.pick(types, reserved):
-        raise selection.none_found(step.method, place)
+        # A column of the null type may have values in a fit that this one is merged with.
+        may_suit = any(set(types[name]) == {NULL} for name in matched)
+        if not may_suit and not selection._replace(columns=[pattern], exclude=()).pick(types, reserved):
+            raise DataError(f"no {selection.wanted} column matches {pattern!r} in {place}")
 
 
 def refuse_shared_outputs(

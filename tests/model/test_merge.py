@@ -44,3 +44,9 @@ def test_a_patterns_columns_may_be_all_null_in_one_fit(step, values, empty_types
         for merged in (scalers.merge(parts), scalers.merge(parts[::-1])):
             assert merged.output_columns == both.output_columns
             assert_same(merged.transform(full), both.transform(full))
+
+
+def test_an_encoders_pattern_may_match_only_a_column_of_the_null_type():
+    steps = [OneHot(["a*"]), MinMax(["b"])]
+    parts = [scalers.fit(pl.DataFrame({"a1": [value], "b": [1]}), steps) for value in (None, "red")]
+    assert scalers.merge(parts).output_columns == ["a1_red", "a1_null", "b"]
