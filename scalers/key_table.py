@@ -1,5 +1,6 @@
 """Finding keys among known ones. A table is indexed once, so a call's time follows its own rows."""
 
+import threading
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -106,6 +107,7 @@ class KeyTable:
     def __init__(self, columns: Sequence[pl.Series]) -> None:
         self.frame = pl.DataFrame([column.alias(f"key{at}") for at, column in enumerate(columns)])
         self._indexes: dict[object, tuple[HashIndex, Array | None]] = {}
+        self._indexing = threading.Lock()
         self._remembered: dict[tuple[Any, ...], int] = {}
 
     def __len__(self) -> int:
@@ -130,7 +132,8 @@ class KeyTable:
                 lost = (converted[-1].is_null() & column.is_not_null()).to_numpy()
                 is_lost = lost if is_lost is None else is_lost | lost
         wanted = pl.DataFrame(converted)
-        index, positions = self._index(tuple(wanted.dtypes), tuple(has_bytes))
+        with self._indexing:  # else each thread would build its own
+            index, positions = self._index(tuple(wanted.dtypes), tuple(has_bytes))
         found = index.find(wanted)
         if positions is not None:
             found = positions[found]
