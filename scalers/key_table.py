@@ -74,14 +74,18 @@ class HashIndex:
         """The rows whose guess is a known key, but another one."""
         if not self._known.height:
             return np.empty(0, np.intp)
-        rows = pl.Series(np.maximum(guesses, 0).astype(np.uint32))
-        differs = np.zeros(len(guesses), bool)
-        for column, known in zip(wanted, self._known, strict=True):
-            guessed = known[rows]
-            # The operator takes a tenth of the method's time on a short column.
-            has_nulls = column.has_nulls() or guessed.has_nulls()
-            differs |= (column.ne_missing(guessed) if has_nulls else column != guessed).to_numpy()
-        return np.flatnonzero(differs & (guesses >= 0))
+        return np.flatnonzero(differ(wanted, self._known, np.maximum(guesses, 0)) & (guesses >= 0))
+
+
+def differ(frame: pl.DataFrame, other: pl.DataFrame, rows: Array) -> Array:
+    """Whether each key of a frame differs from that in its row of the other."""
+    differs, positions = np.zeros(len(rows), bool), pl.Series(rows.astype(np.uint32))
+    for column, others in zip(frame, other, strict=True):
+        paired = others[positions]
+        # The operator takes a tenth of the method's time on a short column.
+        has_nulls = column.has_nulls() or paired.has_nulls()
+        differs |= (column.ne_missing(paired) if has_nulls else column != paired).to_numpy()
+    return differs
 
 
 class IntegerSpan(NamedTuple):

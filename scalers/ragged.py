@@ -111,7 +111,8 @@ class Lists:
 
     @staticmethod
     def of(*lists: Array) -> "Lists":
-        return Lists(offsets_of(np.array([len(each) for each in lists])), np.concatenate(lists))
+        values = np.concatenate(lists) if lists[1:] else lists[0]
+        return Lists(offsets_of(np.array([len(each) for each in lists])), values)
 
     @staticmethod
     def concat(parts: Sequence["Lists"]) -> "Lists":

@@ -4,6 +4,7 @@ They hold for a whole process, so the library never applies them to its host.
 """
 
 import ctypes
+import gc
 import os
 import platform
 from pathlib import Path
@@ -22,6 +23,11 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def collect_garbage_rarely() -> None:
+    """By default Python searches for cycles after every 700 new objects, which slows imports by a tenth."""
+    gc.set_threshold(100_000)
 
 
 def numpy_environment() -> dict[str, str]:

@@ -31,6 +31,7 @@ class _Notes(logging.Handler):
 def run(command: str, flags: dict[str, Any]) -> int:
     atexit.register(gc.freeze)  # else a tenth of a short command goes on collecting garbage as it exits
     tuning.keep_freed_memory()
+    tuning.collect_garbage_rarely()
     if "numpy" not in sys.modules:
         os.environ.update(tuning.numpy_environment())
     received: list[int] = []

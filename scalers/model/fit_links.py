@@ -240,7 +240,7 @@ def _checked(link: Step, name: str, values: Any, stats: StepStatistics) -> Param
         is_list = array.ndim == 2
     else:
         is_list = True
-    numbers = values.values.astype(np.float64) + 0.0  # one zero, so that equal fits have equal ids
+    numbers = np.add(values.values, 0.0, dtype=np.float64)  # one zero, so that equal fits have equal ids
     if not (is_finite := np.isfinite(numbers)).all():
         cell = ragged.owners(values.offsets)[is_finite.argmin()]
         raise DataError(

@@ -12,7 +12,7 @@ from scalers.encoded import EncodedValues
 from scalers.errors import DataError, LimitError
 from scalers.key_table import integer_span
 from scalers.ragged import Array
-from scalers.stats.groups import number_keys
+from scalers.stats.groups import distinct_rows
 
 MOST_DISTINCT = 200_000_000
 
@@ -64,10 +64,8 @@ class Counts:
             if span := integer_span(frame, frame.height):
                 possible = pl.Series(np.arange(span.size) + span.low)
                 return Counts.of_tally(*EncodedValues(possible, span.offsets).tally(None))
-            counted = (
-                frame.lazy().group_by(frame.columns).agg(pl.len().cast(pl.Int64).alias("count")).collect()
-            )
-            return Counts(counted.drop("count"), counted.select("count"))
+            distinct, ids = distinct_rows(frame)
+            return Counts(distinct, pl.DataFrame({"count": np.bincount(ids)}))
         weights = np.ones(frame.height) if weights is None else weights
         if target is None:
             return _added_up(frame, weights[None])
@@ -88,10 +86,8 @@ class Counts:
     def merge(view: CountView, parts: Sequence["Counts"]) -> "Counts":
         frame = pl.concat(keys.unify([part.keys for part in parts], view.key_names))
         sums = pl.concat([part.sums for part in parts], how="vertical_relaxed")
-        if sums.dtypes != [pl.Int64]:  # Polars adds floats up in no fixed order
-            return _added_up(frame, sums.to_numpy().T)
-        added = frame.hstack(sums).lazy().group_by(frame.columns).agg(pl.col("count").sum()).collect()
-        return Counts(added.drop("count"), added.select("count"))
+        merged = _added_up(frame, [column.to_numpy() for column in sums])
+        return Counts(merged.keys, merged.sums.cast(pl.Int64)) if sums.dtypes == [pl.Int64] else merged
 
     @staticmethod
     def concat(view: CountView, parts: Sequence["Counts"]) -> "Counts":
@@ -142,7 +138,7 @@ def add_up(ids: Array, size: int, sums: Array | Sequence[Array]) -> Array:
 
 
 def _added_up(frame: pl.DataFrame, sums: Array | Sequence[Array]) -> Counts:
-    distinct, ids = number_keys(frame) if frame.height else (frame, np.empty(0, np.intp))
+    distinct, ids = distinct_rows(frame)
     return Counts(distinct, pl.DataFrame(dict(zip(SUMS, add_up(ids, distinct.height, sums), strict=False))))
 
 

@@ -8,12 +8,10 @@ import numpy as np
 import polars as pl
 
 from scalers import keys
-from scalers.key_table import HashIndex, integer_span
+from scalers.key_table import differ, integer_span
 from scalers.ragged import Array, offsets_of
 
-_ROWS_PER_KEY = 64
-_SAMPLED_EVERY = 17  # a prime, so that keys which repeat in turn are seldom passed over
-_WORTH_SAMPLING = 1 << 16
+_REMIX = np.uint64(0x9E3779B97F4A7C15)  # odd, so that distinct hashes stay distinct
 _WORTH_PREFIXES = 1 << 12
 _PREFIX_BYTES = 8
 
@@ -72,17 +70,44 @@ def number_keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
         is_present = np.bincount(span.offsets) > 0
         distinct = pl.Series(frame.columns[0], np.flatnonzero(is_present) + span.low).to_frame()
         return distinct, span.offsets if is_present.all() else (is_present.cumsum() - 1).take(span.offsets)
-    # If the keys are few, a sample has most of them.
-    sample = frame.gather_every(_SAMPLED_EVERY).unique() if frame.height > _WORTH_SAMPLING else frame
-    are_few = sample.height < frame.height // _ROWS_PER_KEY
-    distinct = (sample if are_few else frame.unique()).sort(frame.columns)
-    ids = HashIndex(distinct).find(frame)
-    rare = np.flatnonzero(ids < 0)
-    if len(rare):
-        distinct, places = number_keys(pl.concat([distinct, frame[rare]]))
-        ids = places.take(ids)
-        ids[rare] = places[-len(rare) :]
-    return distinct, ids
+    distinct, ids = distinct_rows(frame)
+    order = sorting_order(distinct.to_series())
+    places = np.empty(len(order), np.intp)
+    places[order] = np.arange(len(order))
+    return distinct[order], places.take(ids, mode="wrap")
+
+
+def distinct_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """The distinct rows of a frame of keys, in no order, and each row's place among them."""
+    last = _last_equal_rows(frame.rechunk())
+    is_last = np.zeros(frame.height, bool)
+    is_last[last] = True
+    kept = np.flatnonzero(is_last)
+    places = np.empty(frame.height, np.intp)
+    places[kept] = np.arange(len(kept))
+    return frame.filter(pl.Series(is_last)), places.take(last, mode="wrap")
+
+
+def _last_equal_rows(frame: pl.DataFrame) -> Array:
+    """For each row, the last one that has its key. For many keys, Polars takes three times as long."""
+    last = _last_equal_hashes(frame.hash_rows().to_numpy())
+    differs = np.flatnonzero(differ(frame, frame, last))
+    if len(differs):  # two keys have one hash
+        last[differs] = differs[_last_equal_rows(frame[differs])]
+    return last
+
+
+def _last_equal_hashes(hashes: Array) -> Array:
+    """Each row writes its number to its slot of a table. Those overwritten by another hash try again."""
+    bits = (2 * len(hashes)).bit_length()
+    slots, table = (hashes >> np.uint64(64 - bits)).view(np.int64), np.empty(1 << bits, np.uint32)
+    table[slots] = np.arange(len(hashes), dtype=np.uint32)
+    last = table.take(slots, mode="wrap").astype(np.intp)
+    del slots, table
+    lost = np.flatnonzero(hashes.take(last, mode="wrap") != hashes)
+    if len(lost):
+        last[lost] = lost[_last_equal_hashes(hashes[lost] * _REMIX)]
+    return last
 
 
 def sorting_order(values: pl.Series) -> Array:

@@ -1,6 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from scalers.key_table import KeyTable
 from scalers.keys import key_frame
@@ -49,3 +51,17 @@ def test_keys_whose_hashes_are_equal_are_told_apart(monkeypatch):
     monkeypatch.setattr(pl.DataFrame, "hash_rows", lambda frame: pl.Series(np.zeros(frame.height, np.uint64)))
     table = KeyTable([pl.Series(["a", None, "b", "c"])])
     assert table.find([pl.Series(["c", "new", "a", None, "b"])]).tolist() == [3, -1, 0, 1, 2]
+
+
+@given(
+    st.lists(st.tuples(st.none() | st.text("ab", max_size=3), st.none() | st.integers(0, 3))), st.booleans()
+)
+def test_equal_rows_are_found_even_if_their_hashes_collide(rows, collide):
+    frame = pl.DataFrame(rows, {"key0": pl.String, "key1": pl.Int64}, orient="row")
+    hash_rows = pl.DataFrame.hash_rows
+    with pytest.MonkeyPatch.context() as patch:
+        if collide:
+            patch.setattr(pl.DataFrame, "hash_rows", lambda frame: hash_rows(frame) % 3)
+        distinct, ids = groups.distinct_rows(frame)
+    assert [distinct.row(at) for at in ids.tolist()] == rows
+    assert distinct.height == len(set(rows))
