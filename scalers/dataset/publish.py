@@ -90,7 +90,7 @@ def _replace(store: Store, temporary: str, path: str) -> None:
         os.replace(temporary, path)
         return
     if store.fs.async_impl:  # the object stores, where an upload appears once it is complete
-        store.retrying(lambda: store.fs.put_file(temporary, path))
+        store.upload(temporary, path)
     else:
         hidden = f"{parent(path)}/{os.path.basename(temporary)}"
         store.fs.makedirs(parent(path), exist_ok=True)
@@ -111,7 +111,7 @@ def _create(store: Store, temporary: str, path: str) -> bool:
         if store.is_local:
             os.link(temporary, path)
         elif store.protocol in _CONDITIONAL_STORES:
-            store.retrying(lambda: store.fs.put_file(temporary, path, mode="create"))
+            store.upload(temporary, path, mode="create")
         else:
             _replace(store, temporary, path)
             return True

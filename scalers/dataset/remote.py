@@ -29,6 +29,9 @@ def _silence(seconds: float) -> Any:
 
 
 class Google(Store):
+    def upload(self, local_path: str, path: str, **options: Any) -> None:
+        super().upload(local_path, path, chunksize=store.PART_BYTES, **options)
+
     def _defaults(self) -> dict[str, Any]:
         return {"requests_timeout": _silence(store.SILENCE_SECONDS * 2 / 3)}  # gcsfs makes six attempts
 

@@ -1,5 +1,6 @@
 """S3, through s3fs. All that goes beyond fsspec's common interface is here."""
 
+import os
 from typing import Any
 
 import fsspec.asyn
@@ -9,6 +10,8 @@ from scalers.dataset.store import File, Store
 from scalers.threads import REQUESTS_IN_FLIGHT
 
 _ATTEMPTS = 4
+_MOST_PARTS = 10_000
+_PARTS_AT_ONCE = 3
 
 
 class S3(Store):
@@ -20,6 +23,10 @@ class S3(Store):
         """Each request has already made sure of the version."""
         if not file.version:
             super().verify(file)
+
+    def upload(self, local_path: str, path: str, **options: Any) -> None:
+        part = max(store.PART_BYTES, os.path.getsize(local_path) // _MOST_PARTS + 1)
+        super().upload(local_path, path, chunksize=part, max_concurrency=_PARTS_AT_ONCE, **options)
 
     def _connect(self) -> Any:
         config = {

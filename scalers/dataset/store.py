@@ -36,6 +36,8 @@ _ATTEMPTS = 3
 _QUESTION_MARK = "\N{FULLWIDTH QUESTION MARK}" * 3
 # How long a connection may be silent. Each client then makes a few more attempts of its own.
 SILENCE_SECONDS = 15.0
+# The clients hold each part of an upload in memory, and would choose 50 MiB.
+PART_BYTES = 8 << 20
 
 
 class File(NamedTuple):
@@ -227,6 +229,9 @@ class Store:
     def remove(self, path: str) -> None:
         with self.failing("remove", path), suppress(FileNotFoundError):
             self._ask("rm_file", path)
+
+    def upload(self, local_path: str, path: str, **options: Any) -> None:
+        self.retrying(lambda: self.fs.put_file(local_path, path, **options))
 
     def retrying(self, request: Callable[[], T]) -> T:
         """The clients retry throttling themselves, but not a connection that drops mid-answer.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import fsspec
 import numpy as np
+import polars as pl
 import pytest
 
 import scalers
@@ -80,6 +81,26 @@ def test_throttling_and_dropped_connections_are_retried(s3, failure):
     s3.intercept = fail_once
     scalers.transform(source, f"{s3.url}/out", scalers.fit(source, **s3.options), **s3.options)
     assert read_all(s3.download("out", "copy")).equals(scale())
+
+
+def test_a_large_output_is_uploaded_a_few_small_parts_at_a_time(s3):
+    x = np.random.default_rng(0).normal(size=4_400_000)  # 33.6 MiB
+    write("in/a.parquet", {"x": x}, use_dictionary=False, compression="none")
+    parts, in_flight = [], []
+
+    def count(method, path):
+        if method == "PUT" and "a.parquet" in path:
+            in_flight.append(path)
+            time.sleep(0.1)
+            parts.append(len(in_flight))
+            in_flight.pop()
+
+    s3.intercept = count
+    fitted = scalers.fit(pl.DataFrame({"x": [0, 2]}), scalers.MinMax())
+    scalers.transform("in", f"{s3.url}/out", fitted, **s3.options)
+    assert len(parts) == 5
+    assert max(parts) <= 3
+    np.testing.assert_array_equal(pl.read_parquet(s3.download("out", "copy") + "/a.parquet")["x"], x / 2)
 
 
 def test_a_failed_upload_leaves_no_object(s3):
