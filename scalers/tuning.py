@@ -9,7 +9,7 @@ import os
 import platform
 from pathlib import Path
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
@@ -17,12 +17,14 @@ def keep_freed_memory() -> None:
     """Stop glibc from handing freed arrays back at once: paging one in costs more than its arithmetic.
 
     These are the limits that glibc grows to by itself (see mallopt(3)). It starts far below them, and
-    stays there under the `MALLOC_TRIM_THRESHOLD_` that Dask gives its workers.
+    stays there under the `MALLOC_TRIM_THRESHOLD_` that Dask gives its workers. Each arena keeps that much,
+    so there is one for each core, and not for each thread.
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        libc.mallopt(_M_ARENA_MAX, os.cpu_count() or 1)
 
 
 def collect_garbage_rarely() -> None:
