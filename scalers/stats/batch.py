@@ -16,7 +16,7 @@ from scalers.stats.cells import apply_functions
 from scalers.stats.groups import Groups
 from scalers.stats.moments import Finite
 from scalers.stats.numbers import RAW, SUMMARY_POINTS, Numbers, View, refuse_too_many
-from scalers.stats.summarise import summarise, summarise_with_moments
+from scalers.stats.summarise import summarise
 from scalers.stats.summary import MOST_POINTS, Summary
 from scalers.threads import parallel_map
 
@@ -38,11 +38,7 @@ class _BlockStatistics:
 
 
 class Batch:
-    """Rows that share their groups and weights. Give it each block with `add`, then call `finish`.
-
-    With `ranks_only`, no parameter rests on the last bits of a summarised column's moments, so they
-    are taken while it is in cache to be sorted.
-    """
+    """Rows that share their groups and weights. Give it each block with `add`, then call `finish`."""
 
     def __init__(
         self,
@@ -52,11 +48,10 @@ class Batch:
         keys: Mapping[str, pl.Series],
         weights: Array | None,
         widths: Mapping[str, int],
-        ranks_only: bool,
     ) -> None:
         # Groups come first, since their moments add up to those of the whole for next to nothing.
         self.request = dict(sorted(request.items(), key=lambda item: not item[0].keys))
-        self.rows, self.ranks_only = rows, ranks_only
+        self.rows = rows
         self.is_short = rows <= MOST_POINTS and weights is None
         self.groups = {
             names: Groups.of([keys[name] for name in names], rows)
@@ -122,23 +117,20 @@ class Batch:
         needs_summary, budget = self.request[view], self.budgets[view]
         found = _BlockStatistics(features, moments.empty(len(features), self.groups[view.keys].count))
         has_moments = np.zeros(len(features), bool)
-        with_summary = self.ranks_only and not self.is_short and all(needs_summary.values())
         if all((view, feature) in by_group for feature in features):
             added = [moments.combine(by_group[view, feature][:, :, None]) for feature in features]
             found.moments[:, :, 0], has_moments[:] = np.hstack(added), True
-        elif view == RAW and self.weights[()] is None and not with_summary:
+        elif view == RAW and self.weights[()] is None:
             found.moments[:, :, 0], has_moments = moments.of_frame(frame)
 
         def finish(at: int) -> Summary | None:
             column = self._finite(view, frame.to_series(at))
-            is_summarised = needs_summary[features[at].column]
-            if is_summarised and self.ranks_only and not has_moments[at]:
-                is_copy = bool(view.keys)  # made to arrange it by group
-                summary, found.moments[:, at] = summarise_with_moments(column, budget, overwrite=is_copy)
-                return summary
             if not has_moments[at]:
                 found.moments[:, at] = moments.of_groups(column)
-            return summarise(column, budget) if is_summarised else None
+            is_copy = bool(view.keys)  # made to arrange it by group
+            return (
+                summarise(column, budget, overwrite=is_copy) if needs_summary[features[at].column] else None
+            )
 
         rest = [
             at for at, feature in enumerate(features) if needs_summary[feature.column] or not has_moments[at]

@@ -8,9 +8,7 @@ import numpy as np
 import polars as pl
 
 from scalers import keys
-from scalers.encoded import EncodedValues
 from scalers.errors import DataError, LimitError
-from scalers.key_table import integer_span
 from scalers.ragged import Array
 from scalers.stats.groups import distinct_rows
 
@@ -61,9 +59,6 @@ class Counts:
         """Count the rows of a batch. `target` is NaN where it is missing."""
         frame = keys.key_frame(columns)
         if weights is None and target is None:
-            if span := integer_span(frame, frame.height):
-                possible = pl.Series(np.arange(span.size) + span.low)
-                return Counts.of_tally(*EncodedValues(possible, span.offsets).tally(None))
             distinct, ids = distinct_rows(frame)
             return Counts(distinct, pl.DataFrame({"count": np.bincount(ids)}))
         weights = np.ones(frame.height) if weights is None else weights

@@ -26,14 +26,12 @@ class Finite(NamedTuple):
     """A column's finite values, group after group, with their weights.
 
     `infinite` counts each group's infinite values, and then those of them that are negative.
-    A sorted copy is in order within each group, and `of_groups` may overwrite it.
     """
 
     values: Array
     offsets: Array
     weights: Array | None
     infinite: Array | float
-    is_sorted_copy: bool = False
 
     def runs(self) -> list["Finite"]:
         """Some consecutive groups at a time, so that the work on them stays in cache."""
@@ -46,7 +44,6 @@ class Finite(NamedTuple):
                     self.offsets[first : stop + 1] - rows.start,
                     None if self.weights is None else self.weights[rows],
                     self.infinite[:, first:stop] if isinstance(self.infinite, np.ndarray) else self.infinite,
-                    self.is_sorted_copy,
                 )
             )
         return parts
@@ -128,24 +125,19 @@ def _of_run(column: Finite) -> Array:
 
     def around(pivot: Array) -> tuple[Array, Array]:
         pivots = np.repeat(pivot, sizes) if len(sizes) > 1 else None
-        out = x if column.is_sorted_copy and x.dtype == np.float64 else pivots
-        shift = average(deviation := np.subtract(x, pivot if pivots is None else pivots, out=out))
+        shift = average(deviation := np.subtract(x, pivot if pivots is None else pivots, out=pivots))
         return shift, average(np.square(deviation, out=deviation)) - shift**2
 
-    if column.is_sorted_copy:
-        ends = x[starts], x[starts + sizes - 1]
-    else:
-        ends = np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)
-    low, high = (end.astype(np.float64) for end in ends)
+    low, high = (end.reduceat(x, starts).astype(np.float64) for end in (np.minimum, np.maximum))
     unit = None
     if _extreme(low, high).any():
         unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])  # a power of two divides exactly
         x = x / np.repeat(unit, sizes)
-    # Any value of a group lies near enough to its mean, unless it is an outlier. A median always does.
-    pivot = x[starts + sizes // 2 if column.is_sorted_copy else starts].astype(np.float64)
+    # Any value of a group lies near enough to its mean, unless it is an outlier.
+    pivot = x[starts].astype(np.float64)
     shift, variance = around(pivot)
     is_far = shift**2 > _SAFE_SHIFT_TO_STD**2 * variance
-    if not column.is_sorted_copy and is_far.any():
+    if is_far.any():
         pivot = np.where(is_far, pivot + shift, pivot)  # so that one group never changes another's bits
         shift, variance = around(pivot)
     found = np.array([*_add_exactly(pivot, shift), np.sqrt(np.maximum(variance, 0))])

@@ -1,4 +1,4 @@
-"""Making the quantile summary of one batch of values, by sorting or counting them."""
+"""Making the quantile summary of one batch of values, by sorting them."""
 
 from functools import lru_cache
 from itertools import pairwise
@@ -7,7 +7,7 @@ import numpy as np
 
 from scalers import ragged
 from scalers.ragged import Array
-from scalers.stats.moments import Finite, of_groups
+from scalers.stats.moments import Finite
 from scalers.stats.summary import (
     EXACT_IN_FLOAT32,
     FEWEST_POINTS,
@@ -18,15 +18,12 @@ from scalers.stats.summary import (
 )
 
 
-def summarise(column: Finite, budget: int) -> Summary:
-    """Summarise a batch in at most `budget` points."""
+def summarise(column: Finite, budget: int, overwrite: bool = False) -> Summary:
+    """Summarise a batch in at most `budget` points. With `overwrite` its values may be left sorted."""
     offsets = column.offsets
     if not offsets[-1]:
         return Summary.empty(len(offsets) - 1)
-    if counted := _count_integers(column):
-        return counted.thin(budget, len(column.values) < EXACT_IN_FLOAT32)
-    if not column.is_sorted_copy:
-        column = _sorted(column, in_place=False)
+    column = _sorted(column, overwrite)
     values, is_weighted = column.values, column.weights is not None
     small, most = not is_weighted and len(values) < EXACT_IN_FLOAT32, min(budget, MOST_POINTS)
     runs = column.runs()
@@ -66,20 +63,6 @@ def _exact(column: Finite, fresh: Array) -> Summary:
     return Summary(runs, values if len(first) == len(values) else values.take(first), below, upto)
 
 
-def summarise_with_moments(column: Finite, budget: int, overwrite: bool = False) -> tuple[Summary, Array]:
-    """Both at less cost, though the moments' last bits are not those that they would have alone.
-
-    With `overwrite` the values are not copied first, and are lost.
-    """
-    if column.weights is None and column.values.dtype.kind == "f":
-        column = _sorted(column, in_place=overwrite)
-    summary = summarise(column, budget)
-    if column.weights is None and 4 * len(summary.values) <= len(column.values) and not summary.rank_error():
-        counts = (summary.upto - summary.below).astype(np.float64)
-        column = Finite(summary.values, summary.offsets, counts, column.infinite)
-    return summary, of_groups(column)
-
-
 def _picked(values: Array, fresh: Array, most: int) -> Summary:
     """What `Summary.thin` would keep of one sorted group, without counting the values that it drops."""
     below = _positions(len(values), most)
@@ -101,29 +84,15 @@ def _positions(rows: int, most: int) -> Array:
     return np.flatnonzero(marked)
 
 
-def _count_integers(column: Finite) -> Summary | None:
-    """One group of integers in a narrow range needs no sorting."""
-    values = column.values
-    if values.dtype.kind == "f" or column.weights is not None or len(column.offsets) > 2:
-        return None
-    low, high = int(values.min()), int(values.max())
-    if high - low > len(values) // 4 or max(-low, high) > 2**53:
-        return None
-    counts = np.bincount(np.subtract(values, low, dtype=np.intp, casting="unsafe"))
-    present = np.flatnonzero(counts)
-    upto = counts[present].cumsum()
-    return Summary(np.array([0, len(present)]), present + low, upto - counts[present], upto)
-
-
-def _sorted(column: Finite, in_place: bool) -> Finite:
+def _sorted(column: Finite, overwrite: bool) -> Finite:
     """The values sorted within each group. In the place of any weights is their running total there."""
     values, weights = column.values, column.weights
     # NumPy sorts floats fastest.
-    values = values.astype(np.result_type(values.dtype, np.float32), copy=not in_place)
+    values = values.astype(np.result_type(values.dtype, np.float32), copy=not overwrite)
     if weights is None and len(column.offsets) - 1 <= max(1, len(values) // ragged.LONG):
         for start, stop in pairwise(column.offsets.tolist()):
             values[start:stop].sort()
-        return column._replace(values=values, is_sorted_copy=True)
+        return column._replace(values=values)
     running = None if weights is None else np.empty(len(values))
     for _, positions, real in ragged.padded(column.offsets):
         rows, places = np.where(real, values[positions], np.inf), positions[real]
@@ -134,4 +103,4 @@ def _sorted(column: Finite, in_place: bool) -> Finite:
             rows = np.take_along_axis(rows, order, 1)
             running[places] = np.take_along_axis(weights[positions], order, 1).cumsum(1)[real]
         values[places] = rows[real]
-    return column._replace(values=values, weights=running, is_sorted_copy=True)
+    return column._replace(values=values, weights=running)

@@ -26,7 +26,6 @@ GROUPS = {
         speed.one_file,
         steps.as_of,
         growth.many_groups_in_small_files,
-        speed.workers,
         speed.start_up,
         speed.slow_s3,
     ],
@@ -57,7 +56,14 @@ GROUPS = {
     ],
 }
 USUAL = [section for group in GROUPS.values() for section in group]
-OPTIONAL = [speed.dask_ml, speed.spark, memory.chunk_over_2_gb, survey.survey, survey.quick_survey]
+OPTIONAL = [
+    speed.workers,
+    speed.dask_ml,
+    speed.spark,
+    memory.chunk_over_2_gb,
+    survey.survey,
+    survey.quick_survey,
+]
 SECTIONS = {section.__name__: [section] for section in [*USUAL, *OPTIONAL]}
 CHOICES = {"usual": USUAL, **GROUPS, **SECTIONS}
 

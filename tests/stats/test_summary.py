@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scalers.stats import moments, numbers, statistics
-from scalers.stats.summarise import summarise, summarise_with_moments
+from scalers.stats.summarise import summarise
 from scalers.stats.summary import Summary
 
 BUDGET = numbers.SUMMARY_POINTS
@@ -66,15 +66,12 @@ def test_few_values_merge_exactly_in_any_order_and_grouping(parts, random, perce
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("sizes", [[50_000], [0, 30_000, 1, 700]])
-def test_moments_taken_with_a_summary_are_numpys_and_change_neither_it_nor_the_data(shape, sizes):
+def test_a_summary_leaves_the_data_as_it_is_unless_it_may_overwrite_it(shape, sizes):
     values = SHAPES[shape](np.random.default_rng(0), sum(sizes)) + 1e6
-    column = moments.finite(values.copy(), offsets := np.cumsum([0, *sizes]), None)
-    summary, found = summarise_with_moments(column, BUDGET)
-    np.testing.assert_equal((vars(summary), column.values), (vars(summarise(column, BUDGET)), values))
-    for own, x in zip(found.T, np.split(values, offsets[1:-1]), strict=True):
-        if len(x):
-            fields = [moments.COUNT, moments.MIN, moments.MAX, moments.MEAN, moments.STD]
-            np.testing.assert_allclose(own[fields], [len(x), x.min(), x.max(), x.mean(), x.std()], 1e-12)
+    column = moments.finite(values.copy(), np.cumsum([0, *sizes]), None)
+    summary = summarise(column, BUDGET)
+    np.testing.assert_equal(column.values, values)
+    np.testing.assert_equal(vars(summarise(column, BUDGET, overwrite=True)), vars(summary))
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -38,7 +38,7 @@ def request_for(
         steps.append(StepRequest(selection(scope.categorical, _KEYS), (), counts=CountView(None)))
     for by, features in scope.groupings.items():
         steps.append(StepRequest(selection(each.column for each in features), ((View(by), False),), View(by)))
-    return StatisticsRequest(tuple(steps), weight, where, lenient=True, ranks_only=True)
+    return StatisticsRequest(tuple(steps), weight, where, lenient=True)
 
 
 def problems_of(

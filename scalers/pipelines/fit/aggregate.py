@@ -156,14 +156,7 @@ def aggregate(
     if not count:
         return PassResult(rows=selection.selected)
     control = {name: selection.of(control[name]) for name in request.controls}
-    batch = Batch(
-        wanted.numbers,
-        rows=count,
-        keys=control,
-        weights=selection.weights,
-        widths=widths,
-        ranks_only=request.ranks_only,
-    )
+    batch = Batch(wanted.numbers, rows=count, keys=control, weights=selection.weights, widths=widths)
     counter = _Counter(wanted, rows.layout, control, selection, count)
     sampler = PartitionSampler(
         partitions.among(selection.kept),

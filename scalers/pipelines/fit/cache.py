@@ -73,7 +73,6 @@ def _key(request: StatisticsRequest, file_slice: FileSlice, stored: dict[str, st
     described = (
         versions,
         request.steps,
-        request.ranks_only,
         request.weight,
         conditions,
         sorted(stored),

@@ -91,24 +91,21 @@ class StatisticsRequest(NamedTuple):
     """What a pass measures.
 
     A `lenient` one does without a weight or a key that is not there, and passes over a column of the
-    wrong type. With `ranks_only` no parameter comes from a mean or a std. Partitions whose ids are at
-    most `last_partition` are also measured one by one.
+    wrong type. Partitions whose ids are at most `last_partition` are also measured one by one.
     """
 
     steps: tuple[StepRequest, ...]
     weight: str | None = None
     where: "Where | None" = None
     lenient: bool = False
-    ranks_only: bool = False
     last_partition: int = -1
 
     @staticmethod
     def of(
         steps: Sequence[Step], distributions: bool, weight: str | None, where: "Where | None"
     ) -> "StatisticsRequest":
-        ranks_only = all(step.needs_quantiles and step.is_built_in and step.fill != "mean" for step in steps)
         requests = tuple(StepRequest.of(step, distributions) for step in steps)
-        return StatisticsRequest(requests, weight, where, ranks_only=ranks_only, last_partition=LARGEST_ID)
+        return StatisticsRequest(requests, weight, where, last_partition=LARGEST_ID)
 
     @property
     def keys(self) -> list[str]:
