@@ -51,7 +51,7 @@ def test_how_the_work_is_cut_up_does_not_matter(monkeypatch, checksums):
     write_parts("in", sales[2500:].to_arrow(), 20)
     steps = [*SCALERS_OF_NUMBERS, examples.step("robust", grouped=True)]
     expected = scalers.fit(sales.filter(sales["id"] % 3 > 0), steps).transform(sales)
-    monkeypatch.setattr(slices, "FIT_BYTES", 2500)
+    monkeypatch.setattr(slices, "FIT_BYTES", 625)
     monkeypatch.setattr(from_files, "_SORTED_BYTES_PER_COLUMN", 1)
     monkeypatch.setattr(read_batches, "SORTED_ROWS", 250)
     monkeypatch.setattr(aggregate, "_BLOCK_VALUES", 300)
@@ -79,11 +79,11 @@ def test_stripes_of_columns_change_no_bit(monkeypatch, stripes, batch_rows):
 
 def test_quantiles_of_groups_are_read_in_fewer_and_larger_tasks(monkeypatch):
     monkeypatch.setattr(slices, "FIT_FILES", 2)
-    write_parts("in", {"k": np.arange(120) % 2, "x": np.arange(120)}, 12)
+    write_parts("in", {"k": np.arange(120) % 2, "x": np.arange(120)}, 40)
     tasks = []
     for by in ([], ["k"]):
         fitted = scalers.fit("in", scalers.Robust(["x"], by=by), progress=lambda *state: tasks.append(state))
-    assert [total for _, done, total in tasks if not done] == [6, 2]
+    assert [total for _, done, total in tasks if not done] == [20, 2]
     assert fitted.parameters["center"].to_list() == [59.5, 59, 60]
 
 
