@@ -6,6 +6,7 @@ differs between engines is a `Dialect`, in `engines.py` or `warehouses.py`.
 """
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 
 from scalers import column_types
@@ -26,6 +27,8 @@ from scalers.model.scaler import FittedScaler, resolve
 from scalers.ragged import Lists
 
 MOST_PARAMETERS = 1_000_000
+# pandas stores a filtered frame's row labels in Parquet under such a name. A database's table lacks it.
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 
 _ENGINES = (DUCKDB, POSTGRES, SPARK, SQLITE, MYSQL, CLICKHOUSE)
 _WAREHOUSES = (BIGQUERY, SNOWFLAKE, DATABRICKS, REDSHIFT, TRINO, ATHENA)
@@ -67,7 +70,8 @@ def to_sql(
     plan = exported_plan(fitted, Direction(inverse=inverse, new_rows=new_rows, split_vectors=True))
     _check_parameters(plan)
     types = table_types(fitted, inverse)
-    names = list(types if columns is None else columns)
+    seen = [name for name in types if name in plan.inputs or not _UNNAMED_INDEX.fullmatch(name)]
+    names = list(seen if columns is None else columns)
     for name in plan.inputs:
         column_types.require(name, names, "`columns`")
     plan.check_types(dict.fromkeys(names, column_types.NULL))
