@@ -32,11 +32,12 @@ _MOST_ROWS = 200
 def progress() -> Iterator[Progress]:
     """Bars on a terminal. Elsewhere, a plain line now and then."""
     if not sys.stderr.isatty():
-        last: dict[str, float] = {}
+        last = time.monotonic()
 
         def log_line(stage: str, done: int, total: int) -> None:
-            if time.monotonic() - last.get(stage, -math.inf) > _SECONDS_BETWEEN_LINES:
-                last[stage] = time.monotonic()
+            nonlocal last
+            if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+                last = time.monotonic()
                 say(f"{stage}: {done:,} of {count(total, 'task')} done")
 
         yield log_line

@@ -4,10 +4,12 @@ import pty
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import duckdb
 import pytest
 
+from scalers.cli import terminal
 from tests.support.cli import as_json, scalers
 from tests.support.files import read, read_all, write, write_days
 from tests.support.servers import SCALERS
@@ -119,9 +121,18 @@ def test_the_demo_shows_before_and_after_and_spares_other_folders():
     assert "not empty" in scalers("demo", ".", code=1).stderr
 
 
-def test_a_terminal_gets_bars_and_a_log_gets_lines():
+def test_a_log_gets_a_line_every_ten_seconds_and_none_from_a_short_job(monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=lambda: seconds)
+    monkeypatch.setattr(terminal, "time", clock)
+    seconds = 0
+    with terminal.progress() as advance:
+        for seconds in range(0, 30, 4):
+            advance("reading", seconds, 30)
+    assert capsys.readouterr().err == "reading: 12 of 30 tasks done\nreading: 24 of 30 tasks done\n"
+
+
+def test_a_terminal_gets_bars():
     words = [*SCALERS, "fit", write_days("in", [1]), "-o", "a.parquet"]
-    assert subprocess.run(words, capture_output=True, text=True).stderr == "reading: 0 of 1 task done\n"
     leader, follower = pty.openpty()
     subprocess.run(words, stderr=follower, stdout=subprocess.DEVNULL, env={**os.environ, "TERM": "xterm"})
     assert "━" in os.read(leader, 1 << 16).decode()
