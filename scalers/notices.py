@@ -18,6 +18,7 @@ KINDS = {
     "codes_not_kept": ("the older artifact has no codes to keep for", ""),
     "unknown": ("categories that the fit did not see", "rows"),
     "short_history": ("too few earlier rows, or no period, so null", "rows"),
+    "no_history": ("no window holds min_rows values, so every row will give null", ""),
     "lost_key": ("the group's key was an infrequent category, so null", "rows"),
     "absent": ("column missing from some files", "files"),
     "small_groups": ("groups of under 10 rows have noisy statistics", "groups"),

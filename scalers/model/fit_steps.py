@@ -96,7 +96,12 @@ class StepFitter:
                 self.notices.add("codes_not_kept", column.name, not self._earlier(step, link, column.name))
 
         def fit_together(together: list[FittedColumn]) -> _Fitted:
-            links, has_values, labels = fitter.fit([each for column in together for each in column.features])
+            features = [each for column in together for each in column.features]
+            links, has_values, labels = fitter.fit(features)
+            if step.as_of is not None:
+                # A feature's first cell is the whole data, and the others are its windows.
+                for feature, cells in zip(features, has_values.reshape(len(features), -1), strict=True):
+                    self.notices.add("no_history", str(feature), not cells[1:].any())
             if labels is not None:  # the indicators of the earlier fit come first
                 [column] = together
                 earlier = self._earlier(step, step.links[-1], column.name)

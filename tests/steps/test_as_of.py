@@ -203,3 +203,12 @@ def test_a_window_too_short_to_be_used_is_not_reported_as_constant():
     frame = pl.DataFrame({"day": [1, 2, 3, 4], "x": [10, 14, 14, 30]})
     fitted = scalers.fit(frame, scalers.Standard(["x"], as_of="day", window=2, min_rows=2))
     assert fitted.result.reports == {"no_spread": {"x": 1}}  # days 2 and 3, but not day 1 alone
+
+
+def test_the_fit_says_if_no_window_can_reach_min_rows():
+    frame = pl.DataFrame({"day": range(30), "x": range(30)})
+    with pytest.warns(
+        ScalersWarning, match="no window holds min_rows values, so every row will give null: x"
+    ):
+        scalers.fit(frame, Standard(["x"], as_of="day", window=9))
+    assert not scalers.fit(frame, Standard(["x"], as_of="day", window=10)).result.reports
