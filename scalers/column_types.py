@@ -75,7 +75,8 @@ def not_numeric(name: str, kind: str) -> DataError:
         return DataError(f"{name!r} is a partition key, not a stored column, so it cannot be scaled")
     return DataError(
         f"column {name!r} is not numeric: its type is {kind}",
-        "cast it to a number first, encode it with a step such as ordinal, or leave it out",
+        "cast it to a number first, encode it with a step such as ordinal, "
+        "impute it with the strategy most_frequent, or leave it out",
     )
 
 

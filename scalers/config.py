@@ -142,6 +142,10 @@ def _syntax_hint(text: str, problem: str) -> str:
         return f"a {unicodedata.name(character, 'space').lower()} is there: type a plain space in its place"
     if line.startswith("```"):
         return "remove the lines of backticks, which belong to Markdown"
+    if re.search(r"=\s*(True|False|None)\b", line):
+        return "write true and false in lower case, and leave out a key that is None"
+    if re.match(r"\s*\w+\s*:", line):
+        return "the file is TOML, not YAML: write key = value, and start each step with [[step]]"
     return _WINDOWS_PATHS if "\\" in line else 'text needs straight double quotes, as in method = "minmax"'
 
 

@@ -59,12 +59,12 @@ class ScalersWarning(UserWarning):
     """Something about an in-memory frame that its owner should know."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A hint with the known names nearest to a wrong one, or else the first few of them."""
+def suggest(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """A hint with the known names nearest to a wrong one. If none is near, `otherwise` or the first few."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     if near := get_close_matches(name.casefold(), by_folded, n=3):
         return f"did you mean {' or '.join(repr(by_folded[match]) for match in near)}?"
-    return f"choose from {abridge(repr(candidate) for candidate in by_folded.values())}"
+    return otherwise or f"choose from {abridge(repr(candidate) for candidate in by_folded.values())}"
 
 
 def abridge(items: Iterable[str], most: int = 12) -> str:

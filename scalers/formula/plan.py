@@ -89,7 +89,8 @@ class Plan:
         for name in self.inputs:
             if name in names:
                 continue
-            hint = suggest(name, names)
+            unread = (other for other in names if other not in self.inputs)
+            hint = suggest(name, unread, "the fit reads it: add it, or `select` other columns from the fit")
             if name in self.fold_columns:
                 hint = f"it gives each row's fold; {NEW_ROWS_HINT}"
             elif self.inverse and any(name in output.replaces for output in self.outputs):

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from scalers import column_types
-from scalers.errors import ConfigError, suggest
+from scalers.errors import ConfigError, DataError, abridge, suggest
 from scalers.forks import use_polars
 from scalers.formula import polars_backend
 from scalers.formula.compile import Compiler, Direction
@@ -93,6 +93,12 @@ class Transformer:
     def _series(self, data: Any) -> Any:
         """A series is the fit's one column, whatever its name. It gives a frame only for several outputs."""
         name = next(iter(self.plan.inputs)) if len(self.plan.inputs) == 1 else str(data.name)
+        if name not in self.plan.inputs and not self.direction.inverse:
+            inputs = abridge(map(repr, self.plan.inputs))
+            raise DataError(
+                f"the series {name!r} is taken for a column, but the fit reads {inputs}",
+                "give a frame; for one row, call transform_one(row)",
+            )
         result = self.apply(data.to_frame(name))
         if len(result.columns) > 1:
             return result

@@ -23,6 +23,10 @@ _OPTIONS_OF_THE_CHAIN = (
     "suffix",
     "dtype",
 )
+_EXAMPLE = (
+    "write Chain(['a'], steps=[Impute(), Standard()]), "
+    'or in a config file steps = [{ method = "impute" }, { method = "standard" }]'
+)
 
 
 class Chain(Step, frozen=True, kw_only=True, tag="chain"):
@@ -46,10 +50,14 @@ class Chain(Step, frozen=True, kw_only=True, tag="chain"):
     steps: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
-        self.require(isinstance(self.steps, list | tuple) and bool(self.steps), "give its `steps`, as a list")
+        self.require(
+            isinstance(self.steps, list | tuple) and bool(self.steps), "give its `steps`, as a list", _EXAMPLE
+        )
         steps = [make_step(step) if isinstance(step, Mapping) else step for step in self.steps]
         self.require(
-            all(isinstance(step, Step) for step in steps), f"steps must be a list of steps, not {steps!r}"
+            all(isinstance(step, Step) for step in steps),
+            f"steps must be a list of steps, not {steps!r}",
+            _EXAMPLE,
         )
         msgspec.structs.force_setattr(self, "steps", steps)
         super().__post_init__()

@@ -108,6 +108,7 @@ class TargetMean(Encoder, frozen=True, kw_only=True, tag="target"):
         self.require(
             (self.fold_by is None) != (step.as_of is None),
             "it needs either `fold_by` or `as_of`, so that a row's own target cannot leak into it",
+            "give `fold_by` a column of row ids, such as row numbers; or `as_of` a column of dates",
         )
         self.require(
             self.target not in (*step.by, step.as_of),

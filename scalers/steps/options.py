@@ -1,16 +1,29 @@
 """Checking a step's options, whether they came from Python or from a file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
-import numpy as np
+import polars as pl
 
 from scalers.errors import ConfigError, suggest
 
 _NAME_LISTS = ("columns", "exclude", "by")
 _NAMES = ("as_of", "target", "fold_by")
+
+
+def check_call(step: str, known: Sequence[str], positional: Sequence[Any], keywords: Iterable[str]) -> None:
+    """Refuse arguments that the class of a step does not take."""
+    if len(positional) > 1:
+        raise ConfigError(
+            f"{step} takes only its columns by position",
+            f"put them in one list, and name each other option, as in {step}(['a', 'b'], {known[-1]}=...)",
+        )
+    for name in keywords:
+        if name not in known:
+            # A step's own options come last, and are the likeliest to be meant.
+            raise ConfigError(f"{step} has no option {name!r}", suggest(name, reversed(known)))
 
 
 def normalise(step: msgspec.Struct) -> None:
@@ -28,10 +41,10 @@ def _options(cls: type[msgspec.Struct]) -> tuple[msgspec.structs.FieldInfo, ...]
 
 
 def _checked(option: msgspec.structs.FieldInfo, value: Any) -> Any:
-    value = _without_numpy(value)
+    value = _plain(value)
     if option.name in _NAME_LISTS and value is not None:
         is_one = isinstance(value, str) or not isinstance(value, Iterable)
-        value = [_name(_without_numpy(item)) for item in ([value] if is_one else value)]
+        value = [_name(_plain(item)) for item in ([value] if is_one else value)]
     elif option.name in _NAMES:
         value = _name(value)
     try:
@@ -51,11 +64,14 @@ def _name(label: Any) -> Any:
     return str(label) if type(label) is int else label
 
 
-def _without_numpy(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
+def _plain(value: Any) -> Any:
+    """NumPy's, pandas' and Polars' values and arrays, as Python's own."""
+    if isinstance(value, pl.Series):
+        return value.to_list()
+    if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, list | tuple):
-        return [_without_numpy(item) for item in value]
+        return [_plain(item) for item in value]
     if isinstance(value, Mapping):
-        return {_without_numpy(key): _without_numpy(item) for key, item in value.items()}
+        return {_plain(key): _plain(item) for key, item in value.items()}
     return value

@@ -119,9 +119,11 @@ def as_steps(steps: Step | Sequence[Step]) -> list[Step]:
         or not listed
         or not all(isinstance(step, Step) for step in listed)
     ):
-        raise ConfigError(
-            f"steps must be a list of steps, not {steps!r}", "for example, [scalers.Standard(['price'])]"
-        )
+        hint = "for example, [scalers.Standard(['price'])]"
+        for item in listed if isinstance(listed, list | tuple) else [listed]:
+            if isinstance(item, type) and issubclass(item, Step):
+                hint = f"call the class, as in {item.__name__}()"
+        raise ConfigError(f"steps must be a list of steps, not {steps!r}", hint)
     for step in listed:
         for link in step.links:
             owner = known_methods().get(link.method, type(link))

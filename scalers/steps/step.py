@@ -46,10 +46,14 @@ NUMBERS = InputTypes(column_types.NUMERIC, column_types.NUMERIC | {"boolean"}, v
 
 
 class _KeywordOptions(msgspec.StructMeta):
-    """Makes a subclass's own options keywords, without its author having to say so."""
+    """Makes a subclass's own options keywords, without its author having to say so, and checks calls."""
 
     def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **config: Any) -> Any:
         return super().__new__(cls, name, bases, namespace, **{"kw_only": True, **config})
+
+    def __call__(cls, *positional: Any, **keywords: Any) -> Any:
+        options.check_call(cls.__name__, cls.__struct_fields__, positional, keywords)
+        return super().__call__(*positional, **keywords)
 
 
 class _Columns(msgspec.Struct, frozen=True):
@@ -161,9 +165,9 @@ class Step(
 
     # What the fit asks of a step. The built-in methods that are not plain scalers refine these.
 
-    def require(self, condition: bool, complaint: str) -> None:
+    def require(self, condition: bool, complaint: str, hint: str | None = None) -> None:
         if not condition:
-            raise ConfigError(f"{self.method}: {complaint}")
+            raise ConfigError(f"{self.method}: {complaint}", hint)
 
     def validate_within(self, step: "Step") -> None:
         """Refuse options of the step that applies it, which is a chain or itself."""

@@ -73,6 +73,8 @@ def test_a_flag_beats_the_file_but_where_is_anded():
         ('"minmax"', "“minmax”", "line 9"),
         ("method = ", "method =\xa0", "a no-break space is there"),
         ("[fit]\n", "[fit]\r", "LF or CRLF"),
+        ("feature_range = [-1, 1]", "clip = True", "true and false in lower case"),
+        ("[fit]", "fit:", "TOML, not YAML"),
         ("[fit]", "```toml\n[fit]", "backticks"),
         ("feature_range = [-1, 1]", 'window = "20"', "write a number, without quotes"),
         ("[transform]", "[storage.s4]\n[transform]", "unknown key 's4'"),

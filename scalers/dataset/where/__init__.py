@@ -12,7 +12,7 @@ from scalers.dataset.where import syntax
 from scalers.dataset.where.compiler import compile_condition
 from scalers.dataset.where.operands import Operand, Refusal
 from scalers.dataset.where.pushdown import Comparison, implied_comparisons
-from scalers.errors import DataError, first_line
+from scalers.errors import DataError, first_line, suggest
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,17 @@ class Where:
     @property
     def names(self) -> frozenset[str]:
         return frozenset().union(*(condition.names for condition in self.conditions))
+
+    def require(self, known: Collection[str], place: str) -> None:
+        """Refuse data that lacks a column which is named."""
+        for name in sorted(self.names.difference(known)):
+            raise DataError(f"no column {name!r} in {place}", self.hint_for(name, known))
+
+    def hint_for(self, name: str, known: Collection[str]) -> str | None:
+        """What to do about a name that is not among the known ones."""
+        if any(f'"{name}"' in condition.sql for condition in self.conditions):
+            return suggest(name, known, f"double quotes name a column; write text as '{name}'")
+        return suggest(name, known) if known else None
 
     def on_rows(self, keys: Collection[str]) -> tuple[Condition, ...]:
         """The conditions that folders with these keys leave undecided. With no key, that is all."""

@@ -64,6 +64,8 @@ def call(node: exp.Expr, value: Callable[[exp.Expr], Operand]) -> Operand:
     arguments = _arguments(node)
     if function is None or not _takes(function, len(arguments)):
         hint = suggest(name, _FUNCTIONS) if function is None and isinstance(node, exp.Func) else None
+        if isinstance(node, exp.BitwiseAnd | exp.BitwiseOr | exp.BitwiseNot):
+            hint = "it is SQL, so write AND, OR and NOT in place of &, | and ~"
         raise ConfigError(f"`where` does not support {sql_of(node)}", hint)
     return function(*map(value, arguments))
 

@@ -42,8 +42,8 @@ class DatasetSchema:
         return {name: sorted(kinds) for name, kinds in self.types.items()}
 
     def require_filter(self, request: StatisticsRequest) -> None:
-        for name in sorted(request.where.names) if request.where else ():
-            column_types.require(name, self.types, self.place)
+        if request.where:
+            request.where.require(self.types, self.place)
 
     def choose(self, steps: Sequence[Step], request: StatisticsRequest, notices: Notices) -> list[list[str]]:
         """Each step's columns. A name that no file has is an error."""

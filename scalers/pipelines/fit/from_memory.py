@@ -79,9 +79,9 @@ def needed_columns(layout: Layout, request: StatisticsRequest) -> list[str]:
     if not layout.types:
         raise DataError(f"{PLACE} has no columns")
     request = request.suited_to(layout)
-    for name in (
-        sorted(request.where.names if request.where else ()) if request.lenient else request.consulted
-    ):
+    if request.where:
+        request.where.require(dict(layout.types), PLACE)
+    for name in () if request.lenient else request.controls:
         column_types.require(name, dict(layout.types), PLACE)
     needed = {*request.consulted, *request.for_layout(layout).columns}
     return [name for name, _ in layout.types if name in needed]
