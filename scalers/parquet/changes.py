@@ -1,6 +1,7 @@
 """How an output file's columns differ from its source's."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -65,10 +66,11 @@ class Edit(NamedTuple):
         return [*arranged, *at_end]
 
 
+@lru_cache(maxsize=64)
 def arrow_type(dtype: pl.DataType) -> pa.DataType:
     """The Arrow type that a column of this Polars type is written as."""
     if isinstance(dtype, pl.List | pl.Array):
-        return pa.large_list(pa.field("element", arrow_type(dtype.inner)))  # type: ignore[arg-type]
+        return pa.large_list(pa.field("element", arrow_type(dtype.inner)))
     if isinstance(dtype, pl.Categorical | pl.Enum):
         return pa.large_string()
     return pl.Series(dtype=dtype).to_arrow().type

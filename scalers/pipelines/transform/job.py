@@ -11,16 +11,13 @@ from scalers.dataset.listing import DataFile
 from scalers.dataset.publish import publish
 from scalers.dataset.store import Store
 from scalers.errors import StorageError
-from scalers.formula.compile import Compiler, Direction
-from scalers.formula.fitted_step import FittedStep
 from scalers.formula.plan import Plan
+from scalers.frames.transformer import Transformer
 from scalers.notices import Notices, Reports
 from scalers.parquet.changes import Declaration
 from scalers.pipelines.transform.claim import Claim
 from scalers.pipelines.transform.recipes import RecipeCache
 from scalers.pipelines.transform.stamp import Scale, open_output
-
-NEW_ROWS = "forward, new rows"
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Job:
     `declared` gives the types of filled columns, for the files that lack them.
     """
 
-    fits: Sequence[FittedStep]
+    transformer: Transformer
     scale: Scale
     dest: Store
     single: bool
@@ -50,16 +47,16 @@ class Job:
     def inverse(self) -> bool:
         return self.scale.direction == "inverse"
 
-    @cached_property
+    @property
     def plan(self) -> Plan:
-        return Compiler(self.fits, Direction(self.inverse, new_rows=self.direction == NEW_ROWS)).plan()
+        return self.transformer.plan
 
     @cached_property
     def recipes(self) -> RecipeCache:
         return RecipeCache(self.plan, self.declared)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name not in ("plan", "recipes")}
+        return {name: value for name, value in vars(self).items() if name != "recipes"}
 
     def path_for(self, file: DataFile) -> str:
         return self.dest.root if self.single else self.dest.path_of(file.relative)

@@ -26,7 +26,7 @@ from scalers.pipelines.transform.check_destination import Findings, check_files
 from scalers.pipelines.transform.claim import Claim
 from scalers.pipelines.transform.commit import Commit
 from scalers.pipelines.transform.destination import Destination
-from scalers.pipelines.transform.job import NEW_ROWS, Job, Written
+from scalers.pipelines.transform.job import Job, Written
 from scalers.pipelines.transform.plan import Stale, make_plan
 from scalers.pipelines.transform.rewrite import rewrite_files
 from scalers.pipelines.transform.stamp import Scale
@@ -35,6 +35,7 @@ from scalers.reports.result import TransformResult
 if TYPE_CHECKING:
     from scalers.dataset.where import Where
 
+_NEW_ROWS = "forward, new rows"
 _LONGEST_BACKOFF_SECONDS = 0.5
 _FOOTERS_PER_TASK = 256
 _TASK_BYTES = 16 << 20
@@ -115,19 +116,19 @@ def transform(
         and bool(dest.stat(dest.root) or not dest.exists(dest.root))
     )
     uses_all_folds = new_rows and any(fit.settings.fold_by is not None for fit in fitted.fits)
-    scale = Scale(fitted.artifact_id, "inverse" if inverse else NEW_ROWS if uses_all_folds else "forward")
+    scale = Scale(fitted.artifact_id, "inverse" if inverse else _NEW_ROWS if uses_all_folds else "forward")
+    transformer = fitted.transformer(inverse=inverse, new_rows=uses_all_folds and not inverse)
 
     with open_runner(options, sources.files[:1], progress) as runner:
         while True:
             claim = Claim(scale, source_folder, dest, single)
-            job = Job(fitted.fits, scale, dest, single, overwrite, claim)
+            job = Job(transformer, scale, dest, single, overwrite, claim)
             destination = Destination(job, store, sources, condition)
             claim.refuse_rivals(overwrite, partial=bool(condition))
             pairs = list(batches(destination.pairs(), lambda _: 0, 0, _FOOTERS_PER_TASK))
             findings = runner.run(Stage("checking", check_files, job, pairs, Findings.merge))
             notices = _check_columns(job, findings, store.name, len(sources.files))
-            if declared := findings.declarations():
-                job = replace(job, declared=declared)
+            job = replace(job, declared=findings.declarations())
             plan = make_plan(destination, findings.outputs, overwrite, stale)
             if not sources.files and not plan.remove:
                 raise no_files(store.name, condition)
