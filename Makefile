@@ -19,7 +19,8 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/lint-imports
 
 docs: .venv/has-docs
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python docs/site_pages.py
+	$(BIN)/zensical build --strict --clean
 
 integration: .venv/has-integration .venv-airflow/has-airflow .azurite/has-azurite .mysql/has-mysql .onnxruntime/has-onnxruntime system-packages
 	$(BIN)/pytest -q tests/integration

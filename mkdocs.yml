@@ -1,16 +1,8 @@
 site_name: scalers
-strict: true
 use_directory_urls: false
-exclude_docs: "*.py"
-hooks: [docs/site_hooks.py]
-
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
+docs_dir: build/pages
 
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections, navigation.footer]
 
@@ -20,12 +12,11 @@ markdown_extensions:
   - toc: { permalink: true }
 
 plugins:
-  - search
   - mkdocstrings:
       handlers:
         python:
           options:
-            extensions: [docs/site_hooks.py:FenceExamples]
+            extensions: [docs/site_pages.py:FenceExamples]
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
             docstring_section_style: list
             heading_level: 3

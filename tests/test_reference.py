@@ -55,6 +55,11 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
+def test_every_page_is_in_the_menu_of_the_site():
+    menu = re.findall(r"\S+\.md", (ROOT / "mkdocs.yml").read_text())
+    assert {ROOT / "docs" / name for name in menu} == set(ROOT.glob("docs/**/*.md"))
+
+
 def test_every_public_name_links_to_the_file_that_defines_it():
     links = dict(re.findall(r"\[`([\w.]+)`\]\(\.\./\.\./([^)]+)\)", reference("python")))
     assert [name for name in PUBLIC_NAMES if name not in links] == []
