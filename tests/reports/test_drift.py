@@ -109,7 +109,6 @@ MOVED = sample(0).with_columns(pl.col("normal") + 1.5, pl.col("poisson") + 2)
         ({"max_shift": 2, "column_limits": {"p*": {"max_shift": 1}}}, {"poisson"}),
         ({"column_limits": {"normal": {"max_shift": 0.5}, "*": {"max_shift": np.inf}}}, {"normal"}),
     ],
-    ids=str,
 )
 def test_columns_can_be_picked_and_given_their_own_limits(options, drifted):
     assert set(scalers.check(MOVED, FITTED, max_distance=1, **options).drifted) == drifted

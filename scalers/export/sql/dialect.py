@@ -39,6 +39,10 @@ def standard_table(
     return f"{name} ({', '.join(fields)}) AS (\n  {before_rows}\n    {values}\n)"
 
 
+# In a search's loop, `s` holds the count so far, the list's start, its length, and the value.
+SEARCH_PROBE = "(s[1] + s[0] + step - 1)"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Vectors:
     """Templates for arrays. `element` counts from 1, and `length` is null for a null vector."""
@@ -61,6 +65,8 @@ class Dialect:
         has_lenient_casts: text that spells no date, say, casts to null where it should fail the query.
         gather: a constant array, as {numbers} or as their {digits}, at a position from 0. Without it,
             constants are joined as a table.
+        search: a binary search, where the engine can loop over {steps}. It counts the numbers up to {2} in
+            the list that starts at {0} and has {1}. {3} is the number at `SEARCH_PROBE`.
         functions: the templates of nodes that differ from those in `writer.py`.
         same_text, same_number: compare a row's key {0} with a fitted one {1}; text by its bytes.
         fail_if: fails the query with the message {1} if the flag {0} holds, and else is true. An engine
@@ -94,6 +100,7 @@ class Dialect:
     spell_table: Callable[[str, Sequence[str], Rows], str] = standard_table
 
     gather: str | None = None
+    search: str | None = None
     functions: Mapping[str, str] = field(default_factory=dict)
     concat: str = "({0} || {1})"
     same_text: str = "{0} = {1}"

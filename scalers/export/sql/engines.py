@@ -207,6 +207,11 @@ SPARK = Dialect(
     spell_name=_backticked,
     spell_text=_spark_text,
     gather="CAST(split('{digits}', ',') AS ARRAY<DOUBLE>)[CAST({0} AS INTEGER)]",
+    # Spark pastes a join key's helper columns into it, which would make an unrolled search exponential.
+    search=(
+        "aggregate(array({steps}), array(0e0, {0}, {1}, {2}), (s, step) -> CASE WHEN s[0] + step <= s[2]"
+        " AND {3} <= s[3] THEN array(s[0] + step, s[1], s[2], s[3]) ELSE s END)[0]"
+    ),
     same_text="CAST({0} AS BINARY) = CAST({1} AS BINARY)",
     fail_if="CASE WHEN {0} THEN CAST(raise_error({1}) AS BOOLEAN) ELSE TRUE END",
     keys={

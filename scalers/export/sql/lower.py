@@ -10,7 +10,7 @@ import polars as pl
 
 from scalers import column_types
 from scalers.errors import ConfigError
-from scalers.export.sql.dialect import Dialect, Vectors
+from scalers.export.sql.dialect import SEARCH_PROBE, Dialect, Vectors
 from scalers.export.sql.expand import EXPANSIONS
 from scalers.export.sql.keys import KeyReader
 from scalers.export.sql.writer import is_null, literal, sql
@@ -18,7 +18,7 @@ from scalers.formula.bind import Binder, Check
 from scalers.formula.numpy_backend import FUNCTIONS
 from scalers.formula.plan import Output
 from scalers.formula.tree import ARITHMETIC, Expr, constant, walk
-from scalers.ragged import Array
+from scalers.ragged import Array, Lists
 
 # These treat null and NaN as the other back ends do.
 _PLAIN = {"column", "number", "element", "constant", "add", "subtract", "multiply", "divide"}
@@ -111,6 +111,8 @@ class Lowering:
             return Expr("quotient", *args)
         if op == "multiply" and args[0] is args[1] and self.dialect.fails_on_underflow:
             return sql("CASE WHEN ABS({0}) < 1e-160 THEN {zero} ELSE {0} * {0} END", args[0])
+        if op == "search" and self.dialect.search:
+            return _looped_search(self.dialect.search, node.data, *args)
         if op in EXPANSIONS:
             return EXPANSIONS[op](*args) if node.data is None else EXPANSIONS[op](node.data, *args)
         return None
@@ -164,6 +166,14 @@ class Lowering:
             f"column {name!r} is a vector, and {self.dialect.name} {cause}",
             "export the other columns, with `fitted.select`",
         )
+
+
+def _looped_search(template: str, lists: Lists, position: Expr, x: Expr) -> Expr:
+    powers = reversed(range(int(lists.sizes.max()).bit_length()))
+    start, size = (Expr("gather", position, data=each) for each in (lists.offsets[:-1], lists.sizes))
+    probed = Expr("gather", literal(SEARCH_PROBE), data=lists.values)
+    template = template.replace("{steps}", ", ".join(str(2**power) for power in powers))
+    return sql(template, start, size, Expr("without_nan", x), probed)
 
 
 def _folded(node: Expr, args: list[Expr]) -> Expr | None:
