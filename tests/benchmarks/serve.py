@@ -19,7 +19,7 @@ def serve(function):
 
 @contextmanager
 def served(command, environment):
-    """In the parent: start a script that calls `serve`, and give a function that calls it."""
+    """In the parent: start a script that calls `serve`. The function that calls it also has `stop`."""
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
@@ -43,6 +43,7 @@ def served(command, environment):
             print(json.dumps(keywords, default=str), file=child.stdin, flush=True)
             return answer()
 
+        call.stop = child.terminate
         answer()
         try:
             yield call

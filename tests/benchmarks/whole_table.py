@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -10,11 +11,12 @@ import polars as pl
 import scalers
 from tests.benchmarks import table_peers
 from tests.benchmarks.datasets import Datasets
-from tests.benchmarks.measure import agree, race, remove, size_of
+from tests.benchmarks.measure import Timed, agree, race, remove, size_of
 from tests.benchmarks.serve import served
 from tests.benchmarks.table_peers import MIN_FREQUENCY
 from tests.support.spark import spark_session
 
+PATIENCE = 120
 HAND_WRITTEN = {"Polars": table_peers.with_polars, "DuckDB": table_peers.with_duckdb}
 
 # A network namespace with loopback alone, so that Ray neither listens nor calls outside.
@@ -94,19 +96,39 @@ def whole_table_sklearn(datasets, report):
     report.ratio("whole table: clicks", best["ours"], "scikit-learn", best["peer"], 40)
 
 
+def against_cluster(datasets, report, name, peer, stop, note, ours=with_scalers):
+    """A peer that is still at work after `PATIENCE` is stopped, and the ratio is then a lower bound."""
+    data, stopped = datasets.clicks(), threading.Event()
+
+    def within_patience(data, output):
+        timer = threading.Timer(PATIENCE, lambda: (stopped.set(), stop()))
+        timer.start()
+        try:
+            peer(data, output)
+        finally:
+            timer.cancel()
+
+    try:
+        best, _ = contest(datasets, data, {"peer": within_patience}, ours)
+    except Exception:
+        if not stopped.is_set():
+            raise
+        best = contest(datasets, data, {}, ours)[0] | {"peer": Timed(PATIENCE, None)}
+        note = f"stopped unfinished, so the ratio is higher; {note}"
+    report.ratio("whole table: clicks", best["ours"], name, best["peer"], 5, note)
+
+
 def whole_table_spark(datasets, report):
-    data = datasets.clicks()
     with spark_session(datasets.folder) as session:
-        best, _ = contest(datasets, data, {"peer": partial(table_peers.with_spark_ml, session)})
-        note = f"Spark {session.version}, already started"
-    report.ratio("whole table: clicks", best["ours"], "Spark ML", best["peer"], 5, note)
+        peer, note = partial(table_peers.with_spark_ml, session), f"Spark {session.version}, already started"
+        against_cluster(datasets, report, "Spark ML", peer, session.sparkContext.stop, note)
 
 
 def whole_table_ray(datasets, report, ray_python):
     if not Path(ray_python).exists() or not shutil.which("unshare"):
         report.skipped("whole table: Ray Data", "it needs Linux, and Ray's environment: see --ray-python")
         return
-    data = datasets.clicks()
+    note = "Ray already started; both keep every category, since its encoder has no least frequency"
     with tempfile.TemporaryDirectory(prefix="ray") as home:
         # Without this file Ray asks the clouds' metadata services where it is, even with statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
@@ -122,9 +144,8 @@ def whole_table_ray(datasets, report, ray_python):
             def with_ray(data, output):
                 call(files=data.files, numbers=data.columns, text=data.text, output=output)
 
-            best, _ = contest(datasets, data, {"peer": with_ray}, partial(with_scalers, min_frequency=1))
-    note = "Ray already started; both keep every category, since its encoder has no least frequency"
-    report.ratio("whole table: clicks", best["ours"], "Ray Data", best["peer"], 5, note)
+            ours = partial(with_scalers, min_frequency=1)
+            against_cluster(datasets, report, "Ray Data", with_ray, call.stop, note, ours)
 
 
 def counting(datasets, report):
