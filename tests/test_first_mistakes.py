@@ -15,7 +15,8 @@ HOMES = pd.DataFrame({"area": [50, 70], "area_2": [5, 9], "heating": ["wood", "g
     [
         (lambda: OneHot(handle_unknown="ignore"), "did you mean 'unknown'"),
         (lambda: Impute(fill_value=0), "'value'"),
-        (lambda: scalers.Power(method="box-cox"), "'family'"),
+        (lambda: scalers.Power(method="box-cox"), "family"),
+        (lambda: Standard(groupby="heating"), "columns, exclude, by"),
         (lambda: Standard("area", "rooms"), "put them in one list"),
         (lambda: Chain(Impute(), Standard()), "steps=..."),
         (lambda: Chain([Impute(), Standard()]), "steps=[Impute(), Standard()]"),
@@ -43,3 +44,9 @@ def test_the_hint_says_what_to_write(mistake, hint):
 def test_categories_may_come_straight_from_a_frame(categories):
     fitted = scalers.fit(HOMES, Ordinal(["heating"], categories=categories))
     assert fitted.transform(HOMES)["heating"].tolist() == [0, 1]
+
+
+def test_a_transform_of_some_rows_of_one_file_says_what_to_do_instead():
+    HOMES.to_parquet("homes.parquet")
+    with pytest.raises(scalers.ConfigError, match="hint: transform all of it"):
+        scalers.transform("homes.parquet", "out", scalers.fit(HOMES), where="area < 60")

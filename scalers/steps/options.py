@@ -22,8 +22,8 @@ def check_call(step: str, known: Sequence[str], positional: Sequence[Any], keywo
         )
     for name in keywords:
         if name not in known:
-            # A step's own options come last, and are the likeliest to be meant.
-            raise ConfigError(f"{step} has no option {name!r}", suggest(name, reversed(known)))
+            hint = suggest(name, known, f"its options are {', '.join(known)}")
+            raise ConfigError(f"{step} has no option {name!r}", hint)
 
 
 def normalise(step: msgspec.Struct) -> None:

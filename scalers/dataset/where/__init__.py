@@ -88,11 +88,11 @@ class Where:
         for name in sorted(self.names.difference(known)):
             raise DataError(f"no column {name!r} in {place}", self.hint_for(name, known))
 
-    def hint_for(self, name: str, known: Collection[str]) -> str | None:
+    def hint_for(self, name: str, known: Collection[str]) -> str:
         """What to do about a name that is not among the known ones."""
         if any(f'"{name}"' in condition.sql for condition in self.conditions):
             return suggest(name, known, f"double quotes name a column; write text as '{name}'")
-        return suggest(name, known) if known else None
+        return suggest(name, known)
 
     def on_rows(self, keys: Collection[str]) -> tuple[Condition, ...]:
         """The conditions that folders with these keys leave undecided. With no key, that is all."""

@@ -185,7 +185,7 @@ def _require_partition_keys(where: "Where", files: list[DataFile]) -> None:
         for name in sorted(where.names - set(keys)):
             raise ConfigError(
                 f"a transform's `where` may name only partition keys, and {file.name} has no key {name!r}",
-                where.hint_for(name, keys),
+                where.hint_for(name, keys) if keys else "transform all of it, and filter the output's rows",
             )
 
 
