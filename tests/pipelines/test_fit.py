@@ -109,7 +109,8 @@ def test_the_id_is_the_same_on_any_number_of_threads_or_workers():
             capture_output=True,
             text=True,
         )
-        assert (done.returncode, done.stderr.count("\n")) == (0, 1), done.stderr
+        assert done.returncode == 0, done.stderr
+        assert all(line.startswith("reading: ") for line in done.stderr.splitlines()), done.stderr
 
 
 def test_a_misspelt_name_is_found_before_a_long_pass(monkeypatch):
