@@ -125,6 +125,8 @@ def _form(values: ParameterValues) -> tuple[Form, pl.DataType]:
 def _column(values: ParameterValues, cells: Array) -> pl.Series:
     if isinstance(values, KeyTable):  # on the whole data's row alone
         categories = values.frame.to_series().implode()
+        if cells.tolist() == [0]:  # gathering would copy them all
+            return categories
         return categories.gather(pl.Series(cells).set(pl.Series(cells > 0), None))
     if isinstance(values, Lists):  # through Polars, since `pa.array` would import pandas
         return pl.Series(

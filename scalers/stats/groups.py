@@ -85,7 +85,15 @@ def distinct_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
     kept = np.flatnonzero(is_last)
     places = np.empty(frame.height, np.intp)
     places[kept] = np.arange(len(kept))
-    return frame.filter(pl.Series(is_last)), places.take(last, mode="wrap")
+    mask = pl.Series(is_last)
+    return pl.DataFrame([_unshared(column.filter(mask)) for column in frame]), places.take(last, mode="wrap")
+
+
+def _unshared(column: pl.Series) -> pl.Series:
+    """Filtered text still holds the bytes of all the rows that it came from, until it is made anew."""
+    if column.dtype not in (pl.String, pl.Binary):
+        return column
+    return column + pl.Series([""]).cast(column.dtype)
 
 
 def _last_equal_rows(frame: pl.DataFrame) -> Array:

@@ -107,10 +107,11 @@ class Numbers:
             return parts[0]
         features = [feature for part in parts for feature in part.features]
         once = list({feature: at for at, feature in enumerate(features)}.values())
+        joined = np.concatenate([part.moments for part in parts], axis=1)
         return replace(
             parts[0],
             features=[features[at] for at in once],
-            moments=np.concatenate([part.moments for part in parts], axis=1)[:, once],
+            moments=joined if len(once) == len(features) else joined[:, once],
             summaries={feature: summary for part in parts for feature, summary in part.summaries.items()},
         )
 

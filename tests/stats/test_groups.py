@@ -65,3 +65,11 @@ def test_equal_rows_are_found_even_if_their_hashes_collide(rows, collide):
         distinct, ids = groups.distinct_rows(frame)
     assert [distinct.row(at) for at in ids.tolist()] == rows
     assert distinct.height == len(set(rows))
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Binary])
+def test_distinct_keys_do_not_keep_the_text_of_their_batch_in_memory(dtype):
+    texts = pl.Series([f"{'long ' * 20}{number % 3}" for number in range(10_000)] + [None]).cast(dtype)
+    distinct, _ = groups.distinct_rows(texts.alias("key0").to_frame())
+    assert (distinct.schema, set(distinct["key0"])) == ({"key0": dtype}, set(texts))
+    assert distinct.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size() < 20_000
