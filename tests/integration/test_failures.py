@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import scalers
-from scalers.pipelines.fit import slices
+from scalers.pipelines.fit import from_files, slices
 from tests.support.destinations import claims
 from tests.support.files import is_claim, names, read, snapshot, write, write_days
 from tests.support.servers import SCALERS, dask_cluster, process, wait_until
@@ -42,6 +42,7 @@ def temporary_files():
 
 def test_a_worker_killed_in_either_job_changes_nothing(s3, monkeypatch):
     monkeypatch.setattr(slices, "FIT_FILES", 2)
+    monkeypatch.setattr(from_files, "_GROUP_SUMMARY_SLICES", 1)
     source, steps = s3.upload(write_days("in", range(24), 500)), [scalers.Robust(by=["day"])]
     with dask_cluster(".", 3) as cluster:
         options = {"scheduler_file": cluster.file, **s3.options}
