@@ -92,6 +92,9 @@ class Expr:
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise ConfigError("a formula's values are not arrays", "use the functions of scalers.formula")
 
+    def __float__(self) -> NoReturn:
+        raise ConfigError("a formula cannot use `float` or `math`", "use the functions of scalers.formula")
+
     def __add__(self, other: Operand) -> "Expr":
         return call("add", self, other)
 

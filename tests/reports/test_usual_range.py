@@ -114,3 +114,12 @@ def test_the_record_follows_where_and_weights():
     found = scalers.check("in", fitted, where="x >= 0").measures.filter(measure="mean moved")
     std = fitted.parameters["scale"].item()
     assert found["usual_low", "usual_high"].row(0) == pytest.approx((-5.5 / std, 5.5 / std), abs=0.02)
+
+
+def test_many_new_rows_are_not_flagged_for_what_small_partitions_showed():
+    random = np.random.default_rng(0)
+    for day in range(30):
+        write(f"small/day={day}/a.parquet", {"x": random.normal(day % 3 - 1, 1, 12)})
+    fitted = scalers.fit("small")
+    assert scalers.check(pl.DataFrame({"x": random.normal(1.3, 1, 5000)}), fitted).ok
+    assert scalers.check(pl.DataFrame({"x": random.normal(3, 1, 5000)}), fitted).drifted == ["x"]

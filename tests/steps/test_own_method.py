@@ -1,5 +1,7 @@
 """What a user's own `Step` may do, and what it is told when it may not."""
 
+import math
+
 import numpy as np
 import polars as pl
 import pytest
@@ -56,6 +58,7 @@ def test_numpy_functions_work_on_a_formula():
     ("cls", "message"),
     [
         (lambda: method(lambda x, p: x if x > 0 else -x), "where"),
+        (lambda: method(lambda x, p: math.log(x)), "cannot use `float` or `math`"),
         (lambda: method(lambda x, p: None), "forward must return a formula"),
         (lambda: method(lambda x, p: x - p.centre, lambda s: {"center": s.mean}), "parameter 'centre'"),
         (lambda: method(lambda x, p: x - p.q, lambda s: {"q": s.quantile(0.5)}), "needs_quantiles"),

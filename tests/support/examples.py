@@ -32,8 +32,8 @@ from scalers import (
 COLUMNS = ["a", "b", "c"]
 
 
-class Pareto(Step, tag="pareto"):
-    """A user's own method: (x − mean) / √std."""
+class Pareto(Step, tag="test-pareto"):
+    """A user's own method: (x − mean) / √std. The manual's examples define their own "pareto"."""
 
     def parameters(self, stats):
         return {"center": stats.mean, "scale": np.sqrt(stats.std)}

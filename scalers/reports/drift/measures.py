@@ -107,8 +107,11 @@ class Judge(NamedTuple):
             seen = np.atleast_2d(usual.value)
             low, high = np.fmin.reduce(seen, axis=1), np.fmax.reduce(seen, axis=1)
             widest = _severities(measure, seen, np.maximum(floors, usual.chance)).max(axis=1)
-            is_given = [measure.limit in given for given in self.given]
-            limits = limits * np.where(is_given, 1, np.maximum(widest * self._margin, 1))[:, None]
+            widened = limits * np.maximum(widest * self._margin, 1)[:, None]
+            if measure is not GROUP_SHIFT:  # groups differ too much in size to share one range
+                widened = np.maximum(widened, _widest_of_ordinary_size(measure, usual))
+            is_given = np.array([[measure.limit in given] for given in self.given])
+            limits = np.where(is_given, limits, widened)
         severities = np.where(np.isnan(values), -1, _severities(measure, values, limits))
         limits = np.exp(measure.direction * limits) if measure.direction else limits
         worst = np.arange(len(values)), severities.argmax(axis=1)
@@ -131,6 +134,13 @@ class Judge(NamedTuple):
         For a normal measure, this puts the limit near four standard deviations at any count.
         """
         return 1 + BEYOND_CHANCE / math.sqrt(self.partitions)
+
+
+def _widest_of_ordinary_size(measure: Measure, usual: Reading) -> Array:
+    """What partitions showed, however little the new rows leave to chance. Far smaller ones do not count."""
+    sizes, chances = np.broadcast_arrays(np.atleast_2d(measure.size(usual.value)), usual.chance)
+    is_ordinary = chances <= 2 * np.median(np.nan_to_num(chances, nan=np.inf), axis=1, keepdims=True)
+    return np.asarray(np.fmax.reduce(np.where(is_ordinary, sizes, 0), axis=1, keepdims=True, initial=0))
 
 
 def _severities(measure: Measure, values: Array, limits: Array) -> Array:
