@@ -8,6 +8,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ from scalers.threads import busy
 
 # Polars expressions are trees, so a node that is used twice is written twice.
 _MOST_NATIVE_NODES = 200
+_NATIVE: WeakKeyDictionary[Output, pl.Expr | None] = WeakKeyDictionary()
 
 
 def column(name: str) -> pl.Expr:
@@ -70,6 +72,12 @@ def _repeated(number: float, like: pl.Expr) -> pl.Expr:
 
 
 def _native(output: Output) -> pl.Expr | None:
+    if output not in _NATIVE:
+        _NATIVE[output] = _translated(output)
+    return _NATIVE[output]
+
+
+def _translated(output: Output) -> pl.Expr | None:
     if output.checks or output.blank is not None or output.width or output.value.kind != "number":
         return None
     source = column(output.source).cast(pl.Float64)
