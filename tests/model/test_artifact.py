@@ -128,3 +128,15 @@ def test_files_of_format_1_still_open():
     assert scalers.check(source, fitted).ok
     with pytest.raises(scalers.DataError, match=f"already scaled, by artifact {fitted.artifact_id}"):
         scalers.transform(folder / "output.parquet", "out", scalers.fit(folder / "output.parquet"))
+
+
+def test_an_artifact_of_format_2_keeps_its_values_and_statistics():
+    """The files are from version 0.4.0, with every method, fitted on the first 240 of `examples.orders`."""
+    folder = Path(__file__).with_name("format_2")
+    fitted = scalers.load(folder / "artifact.parquet")
+    source, output = (pl.read_parquet(folder / f"{name}.parquet") for name in ("source", "output"))
+    assert {step.method for step in fitted.steps} >= set(METHODS)
+    examples.assert_same(fitted.transform(source), output)
+    examples.assert_same(scalers.merge([fitted]).transform(source), output, 1e-6)
+    result = scalers.check(examples.orders().head(240), fitted)
+    assert (result.ok, result.training_partitions) == (True, 10)
