@@ -23,21 +23,10 @@ GROUPS = {
         speed.robust_fit,
         speed.robust_fit_by_store,
         speed.transform,
-        speed.one_file,
         steps.as_of,
         growth.many_groups_in_small_files,
-        speed.start_up,
-        speed.slow_s3,
     ],
-    "frames": [
-        steps.steps_in_memory,
-        frames.lazy_frame,
-        frames.power_fit,
-        frames.arrays,
-        frames.wide_frame,
-        frames.one_row,
-        growth.ten_rows,
-    ],
+    "frames": [steps.steps_in_memory, frames.lazy_frame, frames.arrays, frames.one_row, growth.ten_rows],
     "sizes": [
         memory.memory,
         memory.memory_whole_table,
@@ -45,8 +34,6 @@ GROUPS = {
         memory.large_chunks,
         memory.text_filter,
         memory.distinct_values,
-        memory.planning,
-        memory.refit,
     ],
     "released": [kept.kept, kept.kept_memory],
     "slow_peers": [
@@ -56,8 +43,18 @@ GROUPS = {
     ],
 }
 USUAL = [section for group in GROUPS.values() for section in group]
-OPTIONAL = [
+GROUPS["extras"] = [
+    speed.one_file,
+    speed.start_up,
+    speed.slow_s3,
     speed.workers,
+    frames.power_fit,
+    frames.wide_frame,
+    memory.planning,
+    memory.refit,
+]
+OPTIONAL = [
+    *GROUPS["extras"],
     speed.dask_ml,
     speed.spark,
     memory.chunk_over_2_gb,
@@ -99,7 +96,7 @@ def parse_arguments():
     parser.add_argument(
         "sections",
         nargs="*",
-        help=f"`usual` (the default: every group), a group ({', '.join(GROUPS)}) "
+        help=f"`usual` (the default: every group but extras), a group ({', '.join(GROUPS)}) "
         f"or a section ({', '.join(SECTIONS)})",
     )
     parser.add_argument("--seed", type=int, default=1)

@@ -71,8 +71,9 @@ def _commands(datasets, report, checkouts):
 
     tiny = datasets.generated("tiny", 2, 100, 4)
     for name, words in {"fit, 200 rows": ["fit", tiny.path, "--overwrite", "-o"], "show": ["show"]}.items():
-        best = race({who: partial(run, who, words) for who in checkouts})
-        report.ratio(f"kept: whole command: {name}", best["ours"], "released", best["released"], TARGET)
+        with report.attempt(work := f"kept: whole command: {name}"):
+            best = race({who: partial(run, who, words) for who in checkouts})
+            report.ratio(work, best["ours"], "released", best["released"], TARGET)
     planned = {who: Timed(*memory.plan(datasets, 100_000, checkout)) for who, checkout in checkouts.items()}
     report.ratio("kept: planning 100,000 files", planned["ours"], "released", planned["released"], TARGET)
 

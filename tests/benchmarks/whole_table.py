@@ -16,7 +16,7 @@ from tests.benchmarks.serve import served
 from tests.benchmarks.table_peers import MIN_FREQUENCY
 from tests.support.spark import spark_session
 
-PATIENCE = 120
+PATIENCE = 100
 HAND_WRITTEN = {"Polars": table_peers.with_polars, "DuckDB": table_peers.with_duckdb}
 
 # A network namespace with loopback alone, so that Ray neither listens nor calls outside.
