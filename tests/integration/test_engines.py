@@ -180,9 +180,10 @@ def test_every_engine_filters_the_encoded_text_of_public_files_that_it_could_rea
         "pyarrow": lambda path, name: len(pq.read_table(path, columns=[name], filters=[(name, "==", 0)])),
         "pandas": lambda path, name: len(pd.read_parquet(path, columns=[name], filters=[(name, "==", 0)])),
     }
-    # Whether an engine takes a file at all is settled by columns that the job copies.
+    # Whether an engine takes a file at all is settled by bytes that the job copies: other columns, and
+    # indices such as those of old Impala files, whose last run is too short for Spark.
     can_open = {
-        "spark": lambda path: spark.read.parquet(path).schema,
+        "spark": lambda path: spark.read.parquet(path).select(f"`{name}`").collect(),
         "duckdb": lambda path: duckdb.read_parquet(path).columns,
         "polars": pl.read_parquet,
         "pyarrow": pq.read_table,
