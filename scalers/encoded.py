@@ -25,3 +25,8 @@ class EncodedValues(NamedTuple):
         counts = np.bincount(self.indices, weights, len(self.dictionary))
         is_used = counts > 0
         return self.dictionary.filter(pl.Series(is_used)), counts[is_used]
+
+
+def with_null(dictionary: pl.Series) -> pl.Series:
+    """One more entry, for the rows that are null. `extend_constant` would wait for Polars' threads."""
+    return dictionary.clone().append(dictionary.clear(1))

@@ -11,7 +11,7 @@ import polars as pl
 
 from scalers.column_types import NULL, NUMERIC
 from scalers.dataset.store import Changed, File, Store, as_text
-from scalers.encoded import EncodedValues
+from scalers.encoded import EncodedValues, with_null
 from scalers.errors import DataError
 from scalers.parquet import decode
 from scalers.parquet.chunk import Extents, SourceChunk, Span, chunks_of
@@ -210,7 +210,7 @@ def read_encoded(parts: Sequence[Part], column: Column) -> EncodedValues | None:
     with parts[0].source:
         data = [held[chunk.span] for held, own in zip(fetched, by_part, strict=True) for chunk in own]
         if decoded := decode_together(chunks, data, column):
-            return EncodedValues(decoded[0].extend_constant(None, 1), decoded[1])
+            return EncodedValues(with_null(decoded[0]), decoded[1])
     each = zip(parts, groups, fetched, strict=True)
     values = pl.concat([part.source.decode(own, [column.name], held)[0] for part, own, held in each])
     return EncodedValues(values, np.arange(rows))

@@ -12,6 +12,7 @@ import polars as pl
 from scalers.dataset.folder_keys import key_values
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
+from scalers.encoded import with_null
 from scalers.errors import DataError
 from scalers.formula.evaluate import Column as Values
 from scalers.formula.numpy_backend import Program
@@ -204,4 +205,4 @@ class RowGroupMaker:
 
 
 def _with_null(entries: Values) -> Values:
-    return entries.extend_constant(None, 1) if isinstance(entries, pl.Series) else np.append(entries, np.nan)
+    return with_null(entries) if isinstance(entries, pl.Series) else np.append(entries, np.nan)
