@@ -64,13 +64,24 @@ OPTIONAL = [
 SECTIONS = {section.__name__: [section] for section in [*USUAL, *OPTIONAL]}
 CHOICES = {"usual": USUAL, **GROUPS, **SECTIONS}
 
-CHARTED_PEERS = ("Polars", "DuckDB", "dask-ml", "scikit-learn", "Spark", "Ray", "Gators", "polars-ds")
+CHARTED_WORK = {
+    "whole table: clicks",
+    "whole table: clicks written by Spark",
+    "whole table: clicks written by DuckDB",
+    "whole table: lineitem",
+    "standard fit: tall",
+    "robust fit: tall",
+    "transform: lineitem",
+    "transform: small",
+    "one row",
+}
 
 
 def draw(rows, path):
     import matplotlib.pyplot as plt
 
-    shown = [row for row in rows if row.get("peer_name", "").startswith(CHARTED_PEERS)][::-1]
+    shown = [row for row in rows if row["work"] in CHARTED_WORK and "ratio" in row]
+    shown.sort(key=lambda row: (row["work"].startswith("whole table"), row["work"], row["ratio"]))
     figure, axes = plt.subplots(figsize=(8, 0.27 * len(shown) + 1), layout="constrained")
     ratios = [row["ratio"] for row in shown]
     colours = ["#3572b0" if ratio >= 1 else "#e8833a" for ratio in ratios]
@@ -80,7 +91,7 @@ def draw(rows, path):
         left=1,
         color=colours,
     )
-    axes.bar_label(bars, [f"{ratio:.2g}×" for ratio in ratios], padding=3, fontsize=8)
+    axes.bar_label(bars, [f"{ratio:.{0 if ratio >= 10 else 1}f}×" for ratio in ratios], padding=3, fontsize=8)
     axes.set(
         xscale="log", xlim=(0.15, 150), xlabel="the peer's time / ours (right of the line, scalers is faster)"
     )
