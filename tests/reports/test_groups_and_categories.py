@@ -115,3 +115,11 @@ def test_many_groups_and_rare_categories_raise_no_alarm_by_chance(rows):
     steps = [Standard(["skewed"], by="group"), Frequency(["word", "even"]), Ordinal(["id"])]
     fitted = scalers.fit(sample(100, 30_000), steps)
     assert [seed for seed in range(15) if not scalers.check(sample(seed, rows), fitted).ok] == []
+
+
+def test_an_array_is_checked_without_the_keys_that_it_cannot_hold():
+    frame = pl.DataFrame({"shop": ["a", "b"] * 50, "x": [1.0, 2, 3, 4] * 25, "y": [0.0, 1] * 50})
+    fitted = scalers.fit(frame, scalers.Standard(by=["shop"]))
+    array = frame["x", "y"].to_numpy()
+    assert scalers.check(array, fitted).drifted == ["shop"]
+    assert scalers.check(array * [100, 1], fitted, exclude=["shop"]).drifted == ["x"]

@@ -50,6 +50,10 @@ class _ArrayRows:
 
     def read(self, names: Sequence[str]) -> pl.DataFrame:
         positions = {name: at for at, (name, _) in enumerate(self.layout.types)}
+        if not positions.keys() >= set(names):  # a check goes on without a key
+            present = [name for name in names if name in positions]
+            columns = dict(zip(present, self.read(present), strict=True)) if present else {}
+            return _FrameRows(self.layout, columns, range(self.count)).read(names)
         return floats.columns_of(self._matrix[:, arrays.as_index([positions[name] for name in names])])
 
     def read_encoded(self, name: str) -> None:
