@@ -15,7 +15,7 @@ from scalers.dataset.folder_keys import overruled_keys
 from scalers.dataset.publish import publish_bytes
 from scalers.dataset.store import Changed, Store
 from scalers.execution.cancel import Token
-from scalers.pipelines.fit.aggregate import PassResult
+from scalers.pipelines.fit.pass_result import PassResult
 from scalers.pipelines.fit.read_batches import read_footers, read_slice
 from scalers.pipelines.fit.request import Layout, StatisticsRequest
 from scalers.pipelines.fit.slices import FileSlice

@@ -7,7 +7,7 @@ from scalers import column_types
 from scalers.column_types import NULL
 from scalers.errors import DataError
 from scalers.notices import Notices
-from scalers.pipelines.fit.aggregate import PassResult
+from scalers.pipelines.fit.pass_result import PassResult
 from scalers.pipelines.fit.request import StatisticsRequest
 from scalers.steps import Step, selection
 from scalers.steps.selection import ColumnSelection

@@ -20,7 +20,7 @@ from scalers.frames import kinds
 from scalers.frames.frame import PLACE
 from scalers.frames.pandas_frame import PandasFrame
 from scalers.pipelines.fit import from_memory
-from scalers.pipelines.fit.aggregate import PassResult
+from scalers.pipelines.fit.pass_result import PassResult
 from scalers.pipelines.fit.request import StatisticsRequest
 from scalers.threads import busy
 

@@ -17,9 +17,9 @@ from scalers.execution.runner import Runner
 from scalers.execution.stage import Stage
 from scalers.notices import Notices
 from scalers.pipelines.fit import slices
-from scalers.pipelines.fit.aggregate import PassResult
 from scalers.pipelines.fit.cache import read_cached
 from scalers.pipelines.fit.check_schemas import DatasetSchema
+from scalers.pipelines.fit.pass_result import PassResult
 from scalers.pipelines.fit.read_batches import read_footers, read_slice
 from scalers.pipelines.fit.request import ColumnSlice, StatisticsRequest
 from scalers.pipelines.fit.slices import FileSlice

@@ -12,7 +12,8 @@ from scalers.forks import use_polars
 from scalers.formula import polars_backend
 from scalers.frames import arrays, kinds
 from scalers.frames.frame import PLACE, Frame
-from scalers.pipelines.fit.aggregate import BATCH_ROWS, SORTED_ROWS, PassResult, Rows, aggregate
+from scalers.pipelines.fit.aggregate import BATCH_ROWS, SORTED_ROWS, Rows, aggregate
+from scalers.pipelines.fit.pass_result import PassResult
 from scalers.pipelines.fit.request import Layout, StatisticsRequest
 from scalers.ragged import Array
 from scalers.stats.statistics import fold

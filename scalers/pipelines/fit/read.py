@@ -8,8 +8,8 @@ from scalers.dataset.store import Store
 from scalers.execution.options import ClusterOptions
 from scalers.execution.progress import Progress
 from scalers.frames import kinds
-from scalers.pipelines.fit.aggregate import PassResult
 from scalers.pipelines.fit.from_memory import read_memory
+from scalers.pipelines.fit.pass_result import PassResult
 from scalers.pipelines.fit.request import StatisticsRequest
 from scalers.steps import Step
 

@@ -16,7 +16,8 @@ from scalers.execution.cancel import Token
 from scalers.parquet.footer import Group
 from scalers.parquet.thrift import unzigzag
 from scalers.pipelines.batches import batches
-from scalers.pipelines.fit.aggregate import BATCH_ROWS, SORTED_ROWS, PassResult, aggregate
+from scalers.pipelines.fit.aggregate import BATCH_ROWS, SORTED_ROWS, aggregate
+from scalers.pipelines.fit.pass_result import PassResult
 from scalers.pipelines.fit.request import ALL_COLUMNS, ColumnSlice, Layout, StatisticsRequest
 from scalers.pipelines.fit.slices import FileSlice
 from scalers.stats.partition_sample import NO_RUNS, Runs

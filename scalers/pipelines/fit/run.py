@@ -20,8 +20,8 @@ from scalers.model.record import Training, digest_files
 from scalers.model.scaler import FittedScaler, resolve
 from scalers.notices import Notices
 from scalers.pipelines.arguments import REQUIRED, takes_config
-from scalers.pipelines.fit.aggregate import PassResult
 from scalers.pipelines.fit.check_schemas import DatasetSchema
+from scalers.pipelines.fit.pass_result import PassResult
 from scalers.pipelines.fit.read import read
 from scalers.pipelines.fit.request import StatisticsRequest
 from scalers.reports.result import FitResult
