@@ -29,4 +29,4 @@ class EncodedValues(NamedTuple):
 
 def with_null(dictionary: pl.Series) -> pl.Series:
     """One more entry, for the rows that are null. `extend_constant` would wait for Polars' threads."""
-    return dictionary.clone().append(dictionary.clear(1))
+    return dictionary.clone().append(pl.Series([None]))

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,97 +12,13 @@ import polars as pl
 from scalers import keys
 from scalers.errors import DataError
 from scalers.forks import use_polars
+from scalers.key_hashes import HashIndex
 from scalers.ragged import Array
 
 _MOST_IN_DICT = 1 << 21
 _MOST_REMEMBERED = 1 << 16
 _WHOLE_IN_FLOAT: dict[pl.DataType, int] = {pl.Float32(): 2**24, pl.Float64(): 2**53}
 _FINAL_TYPES: dict[type, pl.DataType] = {str: pl.String(), int: pl.Int64(), bool: pl.Boolean()}
-
-
-class HashIndex:
-    """A hash table of distinct keys with linear probing, built and searched a column at a time.
-
-    Polars' joins and Enum casts would build their table anew for each call.
-    """
-
-    def __init__(self, known: pl.DataFrame) -> None:
-        self._known = known.rechunk()
-        # A small table is kept sparse, so that nearly every key is found at the first try.
-        size = 1 << max(min(64 * known.height, 1 << 18), 2 * known.height, 1).bit_length()
-        self._table = np.full(size, -1, np.int32)
-        places, tags = self._hashed(known)
-        self._tags = np.append(tags, np.int32(0))  # the last is for an empty place
-        pending = np.arange(known.height, dtype=np.int32)
-        while len(pending):
-            free = self._table[places] < 0
-            self._table[places[free]] = pending[free]
-            displaced = self._table[places] != pending
-            pending, places = pending[displaced], (places[displaced] + 1) & (size - 1)
-
-    def find(self, wanted: pl.DataFrame) -> Array:
-        """The row of each wanted key among the known ones, or -1. The types must be the same."""
-        if span := integer_span(wanted, wanted.height // 4):  # look up each possible key once
-            possible = pl.Series(np.arange(span.low, span.low + span.size)).to_frame()
-            return self.find(possible).take(span.offsets, mode="wrap")
-        places, tags = self._hashed(wanted)
-        found = self._table.take(places, mode="wrap").astype(np.intp)
-
-        def next_guesses(rows: Array) -> Array:
-            places[rows] += 1
-            found[rows] = guesses = self._table.take(places[rows], mode="wrap")
-            return guesses
-
-        # Tags are quick to compare and rule out nearly every wrong guess. Only the keys can prove one right.
-        pending = np.flatnonzero(self._has_other_tag(tags, found))
-        while len(pending):
-            pending = pending[self._has_other_tag(tags[pending], next_guesses(pending))]
-        pending = self._mismatches(wanted, found)
-        while len(pending):
-            pending = pending[self._mismatches(wanted[pending], next_guesses(pending))]
-        return found
-
-    def _hashed(self, frame: pl.DataFrame) -> tuple[Array, Array]:
-        """Each key's first place in the table, and its tag: the other half of its hash."""
-        hashes = frame.hash_rows().to_numpy()
-        return hashes.view(np.int64) & (len(self._table) - 1), (hashes >> 32).astype(np.int32)
-
-    def _has_other_tag(self, tags: Array, guesses: Array) -> Array:
-        return np.asarray((self._tags.take(guesses, mode="wrap") != tags) & (guesses >= 0))
-
-    def _mismatches(self, wanted: pl.DataFrame, guesses: Array) -> Array:
-        """The rows whose guess is a known key, but another one."""
-        if not self._known.height:
-            return np.empty(0, np.intp)
-        return np.flatnonzero(differ(wanted, self._known, np.maximum(guesses, 0)) & (guesses >= 0))
-
-
-def differ(frame: pl.DataFrame, other: pl.DataFrame, rows: Array) -> Array:
-    """Whether each key of a frame differs from that in its row of the other."""
-    differs, positions = np.zeros(len(rows), bool), pl.Series(rows.astype(np.uint32))
-    for column, others in zip(frame, other, strict=True):
-        paired = others[positions]
-        # The operator takes a tenth of the method's time on a short column.
-        has_nulls = column.has_nulls() or paired.has_nulls()
-        differs |= (column.ne_missing(paired) if has_nulls else column != paired).to_numpy()
-    return differs
-
-
-class IntegerSpan(NamedTuple):
-    """Integer keys in a narrow range, which need no hashing. `offsets` count from `low`."""
-
-    offsets: Array
-    low: int
-    size: int
-
-
-def integer_span(frame: pl.DataFrame, widest: int) -> IntegerSpan | None:
-    if frame.dtypes != [pl.Int64] or not frame.height or frame.to_series().has_nulls():
-        return None
-    numbers = frame.to_series().to_numpy()
-    low = int(numbers.min())
-    size = int(numbers.max()) - low + 1
-    return IntegerSpan(numbers - low if low else numbers, low, size) if size <= widest else None
 
 
 class KeyTable:
@@ -128,17 +44,16 @@ class KeyTable:
             if isinstance(column.dtype, pl.Duration) and known.dtype == pl.Int64:
                 column = column.to_physical()  # as artifacts of format 1 store a duration
             column = keys.canonical(column.alias(""))
-            converted.append(_comparable(column, known).alias(known.name))
+            converted.append(_comparable(column, known).alias(""))
             has_bytes.append(converted[-1].dtype == pl.String and pl.Binary in (column.dtype, known.dtype))
             if has_bytes[-1]:
                 converted[-1] = keys.respell_uuids(converted[-1])
             if converted[-1].null_count() > column.null_count():
                 lost = (converted[-1].is_null() & column.is_not_null()).to_numpy()
                 is_lost = lost if is_lost is None else is_lost | lost
-        wanted = pl.DataFrame(converted)
         with self._indexing:  # else each thread would build its own
-            index, positions = self._index(tuple(wanted.dtypes), tuple(has_bytes))
-        found = index.find(wanted)
+            index, positions = self._index(tuple([each.dtype for each in converted]), tuple(has_bytes))
+        found = index.find(converted)
         if positions is not None:
             found = positions[found]
         return found if is_lost is None else np.where(is_lost, -1, found)
@@ -218,7 +133,7 @@ class KeyTable:
                         f"ones, such as {', '.join(map(repr, self.frame.row(-1)))}",
                         "give the column the type that it had in the fit",
                     )
-            self._indexes[types, has_bytes] = HashIndex(converted), positions
+            self._indexes[types, has_bytes] = HashIndex(converted.get_columns()), positions
         return self._indexes[types, has_bytes]
 
 

@@ -15,7 +15,7 @@ from scalers.encoded import EncodedValues, with_null
 from scalers.errors import DataError
 from scalers.parquet import decode
 from scalers.parquet.chunk import Extents, SourceChunk, Span, chunks_of
-from scalers.parquet.dictionary import decode_together
+from scalers.parquet.dictionary import open_chunks
 from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import TRAILER, Footer, Group, footer_size
 from scalers.parquet.format import MAGIC
@@ -209,8 +209,8 @@ def read_encoded(parts: Sequence[Part], column: Column) -> EncodedValues | None:
     fetched = list(overlap(fetch, range(len(parts)), remote))
     with parts[0].source:
         data = [held[chunk.span] for held, own in zip(fetched, by_part, strict=True) for chunk in own]
-        if decoded := decode_together(chunks, data, column):
-            return EncodedValues(with_null(decoded[0]), decoded[1])
+        if opened := open_chunks(chunks, data, column):
+            return EncodedValues(with_null(pl.Series(opened.entries)), opened.indices)
     each = zip(parts, groups, fetched, strict=True)
     values = pl.concat([part.source.decode(own, [column.name], held)[0] for part, own, held in each])
     return EncodedValues(values, np.arange(rows))

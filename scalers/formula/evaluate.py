@@ -1,6 +1,7 @@
 """Computing outputs for columns in memory, with NumPy. Files and eager frames come through here."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,8 +11,9 @@ from scalers import floats
 from scalers.errors import DataError
 from scalers.forks import use_polars
 from scalers.formula.bind import Check
-from scalers.formula.numpy_backend import FUNCTIONS, Program, as_series
+from scalers.formula.numpy_backend import FUNCTIONS, as_series
 from scalers.formula.plan import Output
+from scalers.formula.program import Program
 from scalers.formula.tree import Expr
 from scalers.notices import Notices
 from scalers.ragged import Array
@@ -21,7 +23,7 @@ from scalers.threads import parallel_map
 Column: TypeAlias = pl.Series | Array
 
 _VALUES_IN_CACHE = 1 << 17
-_VALUES_PER_THREAD = 1 << 20
+_BLOCKS_PER_THREAD = 8
 
 
 class Evaluator:
@@ -35,6 +37,8 @@ class Evaluator:
         roots = [*(check.condition for check in self._checks), *self._blanks]
         self._program = Program([*roots, *(_as_flag(output.value) for output in outputs)])
         self._inputs = list(dict.fromkeys(name for output in outputs for name in output.inputs))
+        self._types = [None if y.value.kind == "key" else floats.numpy_type(y.dtype) for y in outputs]
+        self._block_rows = max(1, _VALUES_IN_CACHE // self._program.width)
 
     def series(self, columns: Mapping[str, Column], rows: int, notices: Notices) -> list[pl.Series]:
         made = zip(self.outputs, self.run(columns, rows, notices), strict=True)
@@ -46,46 +50,54 @@ class Evaluator:
     def run(self, columns: Mapping[str, Column], rows: int, notices: Notices) -> list[Column]:
         """Each output: as an array if it is plain numbers with no null, and else as a series."""
         results: list[Any] = [
-            {}
-            if output.value.kind == "key"
-            else np.empty(_shape(output, rows), floats.numpy_type(output.dtype))
-            for output in self.outputs
+            {} if dtype is None else np.empty((rows, output.width) if output.width else rows, dtype)
+            for output, dtype in zip(self.outputs, self._types, strict=True)
         ]
         blanks = self.fill(results, columns, rows, notices)
-        return [
-            _finished(output, y, columns[output.source], blanks.get(output.blank), rows)
-            for output, y in zip(self.outputs, results, strict=True)
-        ]
+        for at, output in enumerate(self.outputs):
+            results[at] = _finished(
+                output, results[at], columns[output.source], blanks.get(output.blank), rows
+            )
+        return results
 
     def fill(
         self, results: Sequence[Any], columns: Mapping[str, Column], rows: int, notices: Notices
     ) -> dict[Any, Array]:
         """Write numbers into arrays, and keys into dicts by first row. Returns the rows of each `blank`."""
         blanks = {blank: np.empty(rows, bool) for blank in self._blanks}
-        targets = [*blanks.values(), *results]
-        widths = [result.shape[1] if np.ndim(result) == 2 else 1 for result in results]
-        step = max(1, _VALUES_IN_CACHE // max(widths, default=1))
+        targets, step = [*blanks.values(), *results], self._block_rows
+        if rows <= step:
+            self._fill_block(self._program, targets, columns, slice(0, rows), notices)
+            return blanks
         is_tiled = rows > 2 * step and all(np.ndim(y) == 2 and y.flags.c_contiguous for y in results)
         whole_blocks = self._program.tiled(step) if is_tiled else self._program
 
-        @np.errstate(all="ignore")
         def work(starts: range) -> None:
             for start in starts:
-                stop = min(start + step, rows)
-                block = {name: _rows_of(columns[name], start, stop) for name in self._inputs}
-                program = whole_blocks if stop - start == step else self._program
-                for number, value in program.stream(block):
-                    if number < len(self._checks):
-                        apply_check(self._checks[number], value, stop - start, block, notices)
-                    elif isinstance(target := targets[number - len(self._checks)], dict):
-                        target[start] = _repeated(value, stop - start)
-                    else:
-                        target[start:stop] = value
+                own = slice(start, min(start + step, rows))
+                block = {name: _rows_of(columns[name], own) for name in self._inputs}
+                program = whole_blocks if own.stop - start == step else self._program
+                self._fill_block(program, targets, block, own, notices)
 
-        starts = range(0, max(rows, 1), step)
-        each = max(1, _VALUES_PER_THREAD // (step * sum(widths) or 1))
+        starts, each = range(0, rows, step), max(1, _BLOCKS_PER_THREAD // max(len(results), 1))
         list(parallel_map(work, [starts[at : at + each] for at in range(0, len(starts), each)]))
         return blanks
+
+    @np.errstate(all="ignore")
+    def _fill_block(
+        self, program: Program, targets: list[Any], block: Mapping[str, Column], rows: slice, notices: Notices
+    ) -> None:
+        count = rows.stop - rows.start
+        stores: list[Any] = []
+        for check in self._checks:
+            stores.append(partial(apply_check, check, rows=count, columns=block, notices=notices))
+        for target in targets:
+            stores.append(partial(_store_keys, target, rows) if isinstance(target, dict) else target[rows])
+        program.store(block, stores)
+
+
+def _store_keys(by_first_row: dict[int, pl.Series], rows: slice, value: Any) -> None:
+    by_first_row[rows.start] = _repeated(value, rows.stop - rows.start)
 
 
 def apply_check(
@@ -127,14 +139,10 @@ def _as_flag(value: Expr) -> Expr:
     )
 
 
-def _shape(output: Output, rows: int) -> tuple[int, ...]:
-    return (rows, output.width) if output.width else (rows,)
-
-
-def _rows_of(column: Column, start: int, stop: int) -> Column:
-    if len(column) == 1 or stop - start == len(column):
+def _rows_of(column: Column, rows: slice) -> Column:
+    if len(column) == 1:
         return column
-    return column.slice(start, stop - start) if isinstance(column, pl.Series) else column[start:stop]
+    return column.slice(rows.start, rows.stop - rows.start) if isinstance(column, pl.Series) else column[rows]
 
 
 def _repeated(value: Any, rows: int) -> pl.Series:

@@ -1,12 +1,10 @@
-"""The NumPy back end: a table from node to call, and a program that runs a tree with it.
+"""The NumPy back end: a table from node to call, which `program.py` runs a tree with.
 
 Numbers are arrays or NumPy scalars, with NaN for missing. Keys are Polars series.
 """
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,13 +13,11 @@ import polars as pl
 from scalers import floats, keys, ragged
 from scalers.errors import DataError
 from scalers.forks import use_polars
-from scalers.formula.tree import Expr, walk
 from scalers.key_table import KeyTable
 from scalers.ragged import Array, Lists
 
 _WORTH_BISECTING = 1 << 12
 _SHORT_LIST = 40  # up to this length, comparing with every value is quicker than a search
-_ELEMENTWISE = {"add", "subtract", "multiply", "divide", "minimum", "maximum"}
 _SAFE_NORMS = (1e-140, 1e140)
 
 
@@ -176,71 +172,3 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "search": _search,
     "norm": _norm,
 }
-
-
-class Program:
-    """Some trees as a list of calls, in which a node that they share is computed once."""
-
-    def __init__(
-        self, roots: Sequence[Expr], functions: Mapping[str, Callable[..., Any]] = FUNCTIONS
-    ) -> None:
-        nodes = walk(roots)
-        places = {node: place for place, node in enumerate(nodes)}
-        last_use = {places[arg]: place for place, node in enumerate(nodes) for arg in node.args}
-        self._roots = [places[root] for root in roots]
-        self._columns = [(places[node], node.data) for node in nodes if node.op == "column"]
-        self._start: list[Any] = [
-            np.asarray(node.data)[()] if node.op == "constant" else None for node in nodes
-        ]
-        self._only_in_arithmetic = set(range(len(nodes))) - {
-            places[arg] for node in nodes if node.op not in _ELEMENTWISE for arg in node.args
-        }
-        self._calls = []
-        for place, node in enumerate(nodes):
-            if node.args:
-                function = functions[node.op] if node.data is None else partial(functions[node.op], node.data)
-                args = [places[arg] for arg in node.args]
-                self._calls.append((place, function, args, [arg for arg in args if last_use[arg] == place]))
-
-    def run(self, columns: Mapping[str, Any]) -> list[Any]:
-        """The value of each root. Call it with NumPy's warnings switched off."""
-        values = self._with_columns(columns)
-        for place, function, args, _ in self._calls:
-            if len(args) == 2:
-                values[place] = function(values[args[0]], values[args[1]])
-            else:
-                values[place] = function(*[values[arg] for arg in args])
-        return [values[place] for place in self._roots]
-
-    def stream(self, columns: Mapping[str, Any]) -> Iterator[tuple[int, Any]]:
-        """Each root's number and value as soon as it is known, holding no array longer than needed."""
-        values = self._with_columns(columns)
-        waiting: dict[int, list[int]] = {}
-        for number, place in enumerate(self._roots):
-            if values[place] is None:
-                waiting.setdefault(place, []).append(number)
-            else:
-                yield number, values[place]
-        needed = {arg for _, _, args, _ in self._calls for arg in args}
-        for place, function, args, finished in self._calls:
-            value = function(*[values[arg] for arg in args])
-            for arg in finished:
-                values[arg] = None
-            values[place] = value if place in needed else None
-            for number in waiting.get(place, ()):
-                yield number, value
-
-    def tiled(self, rows: int) -> "Program":
-        """For matrices of this many rows. NumPy is slow to repeat a short row of constants by itself."""
-        program = copy(self)
-        program._start = [
-            np.tile(value, (rows, 1)) if place in self._only_in_arithmetic and np.ndim(value) == 1 else value
-            for place, value in enumerate(self._start)
-        ]
-        return program
-
-    def _with_columns(self, columns: Mapping[str, Any]) -> list[Any]:
-        values = self._start.copy()
-        for place, name in self._columns:
-            values[place] = columns[name]
-        return values

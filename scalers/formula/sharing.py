@@ -12,8 +12,8 @@ import numpy as np
 
 from scalers.formula.bind import Check
 from scalers.formula.evaluate import Column
-from scalers.formula.numpy_backend import Program
 from scalers.formula.plan import Output
+from scalers.formula.program import Program
 from scalers.formula.tree import Expr, walk
 
 

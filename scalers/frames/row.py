@@ -11,8 +11,9 @@ from scalers import floats, keys
 from scalers.errors import ConfigError, DataError
 from scalers.folds import Folds
 from scalers.formula.evaluate import apply_check
-from scalers.formula.numpy_backend import FUNCTIONS, Program
+from scalers.formula.numpy_backend import FUNCTIONS
 from scalers.formula.plan import Output, Plan, column_order
+from scalers.formula.program import Program
 from scalers.key_table import KeyTable
 from scalers.notices import Notices
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from operator import attrgetter
 from typing import NamedTuple, Protocol
 
@@ -110,14 +110,24 @@ def chunks_of(entries: Sequence[Entry], footer: Footer) -> list[SourceChunk]:
     ]
 
 
-def fetch(footer: Footer, chunks: Sequence[SourceChunk], read: ReadRanges) -> list[bytes]:
-    """The bytes of each chunk."""
-    if not footer.understates_sizes:
-        return read([(chunk.start, chunk.size) for chunk in chunks])
-    generous = read([(chunk.start, chunk.size + LARGEST_DICTIONARY_HEADER) for chunk in chunks])
+def fetch(footer: Footer, chunks: Sequence[SourceChunk], read: ReadRanges) -> list[Buffer]:
+    """The bytes of each chunk. Neighbours are read as one range."""
+    if footer.understates_sizes:
+        generous = read([(chunk.start, chunk.size + LARGEST_DICTIONARY_HEADER) for chunk in chunks])
+        return [
+            data[: max((page.end for page in read_pages(data, chunk.values)), default=chunk.size)]
+            for chunk, data in zip(chunks, generous, strict=True)
+        ]
+    runs: list[list[int]] = []
+    for chunk in chunks:
+        if not runs or runs[-1][-1] != chunk.start:
+            runs.append([chunk.start])
+        runs[-1].append(chunk.start + chunk.size)
+    fetched = read([(edges[0], edges[-1] - edges[0]) for edges in runs])
     return [
-        data[: max((page.end for page in read_pages(data, chunk.values)), default=chunk.size)]
-        for chunk, data in zip(chunks, generous, strict=True)
+        memoryview(data)[start - edges[0] : stop - edges[0]]
+        for edges, data in zip(runs, fetched, strict=True)
+        for start, stop in pairwise(edges)
     ]
 
 

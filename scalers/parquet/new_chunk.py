@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from scalers.parquet import thrift
-from scalers.parquet.chunk import EncodedChunk, PageSpan, SourceChunk, statistics
-from scalers.parquet.format import Codec, ColumnMetaData, Encoding, PageEncodingStats, PageType, SchemaElement
+from scalers.parquet.chunk import EncodedChunk, PageSpan, statistics
+from scalers.parquet.format import ColumnMetaData, Encoding, PageEncodingStats, PageType, SchemaElement
 from scalers.parquet.new_column import NewColumn
 from scalers.parquet.pages import PageWriter, with_levels, with_size
 from scalers.parquet.shapes import Page
@@ -15,8 +15,6 @@ from scalers.parquet.thrift import Field, i32
 from scalers.ragged import Array
 
 _ROWS_IN_PAGE = 1 << 17
-_HARDLY_COMPRESSED = 0.8
-_NARROW_WIDTH = 4
 
 
 def stored_form(values: Array, column: NewColumn) -> Array:
@@ -79,15 +77,14 @@ def pack_chunk(
     indices: Array,
     column: NewColumn,
     *,
-    like: SourceChunk,
+    codec: int,
     checksummed: bool,
+    indexed: bool,
 ) -> EncodedChunk:
     """A dictionary-encoded chunk with `values[i]` for each index i, or null where not `present[i]`."""
     dictionary, codes = _shortest_dictionary(values)
     width = _packable_width(len(dictionary))
-    # Where the source hardly compressed, neither will these indices, unless they are as narrow as flags.
-    is_dense = like.size > like.raw_size * _HARDLY_COMPRESSED and width > _NARROW_WIDTH
-    writer, nulls = PageWriter(Codec.UNCOMPRESSED if is_dense else like.codec, checksummed), 0
+    writer, nulls = PageWriter(codec, checksummed), 0
     writer.add(Page(PageType.DICTIONARY, len(dictionary), Encoding.PLAIN), b"", dictionary.view(np.uint8))
     for start in range(0, len(indices), _ROWS_IN_PAGE):
         some = indices[start : start + _ROWS_IN_PAGE]
@@ -102,7 +99,7 @@ def pack_chunk(
         writer.add(page, levels if column.change.optional else b"", payload)
     if nulls and not column.change.optional:
         raise ValueError(f"the required column {column.change.name!r} was given nulls")
-    return chunk_of_numbers(writer, column, values, nulls=nulls, exact=False, indexed=like.is_indexed)
+    return chunk_of_numbers(writer, column, values, nulls=nulls, exact=False, indexed=indexed)
 
 
 def _shortest_dictionary(values: Array) -> tuple[Array, Array | None]:

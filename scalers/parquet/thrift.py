@@ -62,17 +62,18 @@ def read_struct(
 
 
 def write_struct(fields: Struct) -> bytes:
-    parts, previous = [], 0
+    out, previous = bytearray(), 0
     for number in sorted(fields):
         kind, raw = fields[number]
         # A field's header holds its distance from the last one, if that fits in four bits.
         if 0 < number - previous < 16:
-            parts.append(_BYTES[(number - previous) << 4 | kind] + raw)
+            out.append((number - previous) << 4 | kind)
         else:
-            parts.append(_BYTES[kind] + zigzag(number) + raw)
+            out += _BYTES[kind] + zigzag(number)
+        out += raw
         previous = number
-    parts.append(b"\0")
-    return b"".join(parts)
+    out.append(0)
+    return bytes(out)
 
 
 def template(fields: Struct) -> bytes:

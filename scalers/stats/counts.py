@@ -9,8 +9,8 @@ import polars as pl
 
 from scalers import keys
 from scalers.errors import DataError, LimitError
+from scalers.key_hashes import distinct_rows
 from scalers.ragged import Array
-from scalers.stats.groups import distinct_rows
 
 MOST_DISTINCT = 200_000_000
 

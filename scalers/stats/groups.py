@@ -7,13 +7,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from scalers import keys
-from scalers.key_table import differ, integer_span
+from scalers import keys, short_text
+from scalers.key_hashes import distinct_rows
 from scalers.ragged import Array, offsets_of
-
-_REMIX = np.uint64(0x9E3779B97F4A7C15)  # odd, so that distinct hashes stay distinct
-_WORTH_PREFIXES = 1 << 12
-_PREFIX_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -66,10 +62,15 @@ def number_keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
     if frame.dtypes == [pl.Date]:
         days, ids = number_keys(frame.cast(pl.Int64))
         return days.cast(pl.Date), ids
-    if span := integer_span(frame, frame.height):
-        is_present = np.bincount(span.offsets) > 0
-        distinct = pl.Series(frame.columns[0], np.flatnonzero(is_present) + span.low).to_frame()
-        return distinct, span.offsets if is_present.all() else (is_present.cumsum() - 1).take(span.offsets)
+    column = frame.to_series()
+    if column.dtype == pl.Int64 and len(column) and not column.has_nulls():
+        numbers = column.to_numpy()
+        low = int(numbers.min())
+        if int(numbers.max()) - low < len(numbers):  # in so narrow a range they need no hashing
+            offsets = numbers - low
+            is_present = np.bincount(offsets) > 0
+            distinct = pl.Series(column.name, np.flatnonzero(is_present) + low).to_frame()
+            return distinct, offsets if is_present.all() else (is_present.cumsum() - 1).take(offsets)
     distinct, ids = distinct_rows(frame)
     order = sorting_order(distinct.to_series())
     places = np.empty(len(order), np.intp)
@@ -77,59 +78,10 @@ def number_keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
     return distinct[order], places.take(ids, mode="wrap")
 
 
-def distinct_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
-    """The distinct rows of a frame of keys, in no order, and each row's place among them."""
-    last = _last_equal_rows(frame.rechunk())
-    is_last = np.zeros(frame.height, bool)
-    is_last[last] = True
-    kept = np.flatnonzero(is_last)
-    places = np.empty(frame.height, np.intp)
-    places[kept] = np.arange(len(kept))
-    mask = pl.Series(is_last)
-    return pl.DataFrame([_unshared(column.filter(mask)) for column in frame]), places.take(last, mode="wrap")
-
-
-def _unshared(column: pl.Series) -> pl.Series:
-    """Filtered text still holds the bytes of all the rows that it came from, until it is made anew."""
-    if column.dtype not in (pl.String, pl.Binary):
-        return column
-    return column + pl.Series([""]).cast(column.dtype)
-
-
-def _last_equal_rows(frame: pl.DataFrame) -> Array:
-    """For each row, the last one that has its key. For many keys, Polars takes three times as long."""
-    last = _last_equal_hashes(frame.hash_rows().to_numpy())
-    differs = np.flatnonzero(differ(frame, frame, last))
-    if len(differs):  # two keys have one hash
-        last[differs] = differs[_last_equal_rows(frame[differs])]
-    return last
-
-
-def _last_equal_hashes(hashes: Array) -> Array:
-    """Each row writes its number to its slot of a table. Those overwritten by another hash try again."""
-    bits = (2 * len(hashes)).bit_length()
-    slots, table = (hashes >> np.uint64(64 - bits)).view(np.int64), np.empty(1 << bits, np.uint32)
-    table[slots] = np.arange(len(hashes), dtype=np.uint32)
-    last = table.take(slots, mode="wrap").astype(np.intp)
-    del slots, table
-    lost = np.flatnonzero(hashes.take(last, mode="wrap") != hashes)
-    if len(lost):
-        last[lost] = lost[_last_equal_hashes(hashes[lost] * _REMIX)]
-    return last
-
-
 def sorting_order(values: pl.Series) -> Array:
-    """`arg_sort` of distinct keys. Text is sorted by its first bytes as a number, at four times the speed."""
-    if values.dtype != pl.String or len(values) < _WORTH_PREFIXES:
-        return values.arg_sort().to_numpy()
-    padded = values.fill_null("").cast(pl.Binary) + pl.Series([bytes(_PREFIX_BYTES)])
-    prefixes = padded.bin.head(_PREFIX_BYTES).bin.reinterpret(dtype=pl.UInt64, endianness="big").to_numpy()
-    order = prefixes.argsort()
-    ties_next = np.diff(prefixes[order]) == 0
-    is_tied = np.append(ties_next, False) | np.append(False, ties_next)
-    tied = order[is_tied]
-    order[is_tied] = tied[values.gather(tied).arg_sort().to_numpy()]
-    return order
+    """`arg_sort` of distinct keys."""
+    numbers = short_text.all_as_numbers(values)
+    return (values if numbers is None else pl.Series(numbers)).arg_sort().to_numpy()
 
 
 def union(frames: Sequence[pl.DataFrame], names: Sequence[str]) -> tuple[pl.DataFrame, list[Array]]:

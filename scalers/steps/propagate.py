@@ -14,7 +14,8 @@ import polars as pl
 from scalers import floats, ragged
 from scalers.formula.bind import Binder
 from scalers.formula.fitted_step import Link
-from scalers.formula.numpy_backend import Program, as_series
+from scalers.formula.numpy_backend import as_series
+from scalers.formula.program import Program
 from scalers.formula.tree import Expr, walk
 from scalers.ragged import Array
 from scalers.stats import moments

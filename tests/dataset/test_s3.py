@@ -12,7 +12,7 @@ import pytest
 import scalers
 from scalers.dataset import store
 from scalers.dataset.store import redact
-from scalers.pipelines.transform import rewrite
+from scalers.pipelines.transform import stretches
 from tests.support.files import names, read_all, scale, write, write_days
 
 
@@ -62,7 +62,7 @@ def test_a_fit_fetches_only_the_chunks_that_it_needs(s3):
 
 @pytest.mark.parametrize("step", [scalers.Standard(), scalers.Standard(by=["k"]), scalers.UnitLength()])
 def test_a_transform_fetches_each_chunk_once(s3, monkeypatch, step):
-    monkeypatch.setattr(rewrite, "_STRETCH_BYTES", 300_000)
+    monkeypatch.setattr(stretches, "_STRETCH_BYTES", 300_000)
     random = np.random.default_rng(0)
     columns = {"k": random.integers(0, 3, 20_000), **{name: random.normal(size=20_000) for name in "abcde"}}
     size = write("in/a.parquet", columns).stat().st_size

@@ -10,11 +10,12 @@ import pyarrow.parquet as pq
 from scalers.errors import DataError
 from scalers.parquet.changes import Change, Edit
 from scalers.parquet.chunk import CopiedChunk, fetch, source_chunks
-from scalers.parquet.dictionary import open_chunk
+from scalers.parquet.dictionary import open_chunks
 from scalers.parquet.excerpt import Excerpt, Piece
 from scalers.parquet.footer import parse_file
 from scalers.parquet.plain import NumberLayout
 from scalers.parquet.references import refuse_self_references
+from scalers.parquet.remap import remap
 from scalers.parquet.revision import Revision
 from scalers.parquet.shapes import has_checksum
 from scalers.parquet.splice import Splicer
@@ -79,10 +80,10 @@ def exercise(data):
             chunk = CopiedChunk(source, [body], len(body), read)
             if not isinstance(leaf, int):
                 column = columns[leaf.change.source]
-                if opened := open_chunk(source, body, column, NumberLayout.of(column)):
+                if opened := open_chunks([source], [body], column, NumberLayout.of(column)):
                     # A result for each entry, and in one column of two for null, which changes the levels.
-                    chunk = opened.map(
-                        np.arange(len(opened.entries) + column.position % 2, dtype=float), leaf
+                    [chunk] = remap(
+                        opened, np.arange(len(opened.entries) + column.position % 2, dtype=float), leaf
                     )
             chunks.append(chunk)
         splicer.add_group(revision.group_fields(group.fields), group.rows, chunks)

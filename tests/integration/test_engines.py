@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import scalers
-from scalers.pipelines.transform import row_group
+from scalers.pipelines.transform import by_dictionary
 from tests.parquet.editing import text_columns
 from tests.support.files import write
 
@@ -145,7 +145,7 @@ def test_filters_on_encoded_and_filled_columns(spark, writer, route, monkeypatch
         Path("in").mkdir()
     WRITERS[writer](spark)
     if route == "recode":
-        monkeypatch.setattr(row_group, "open_chunk", lambda *_: None)
+        monkeypatch.setattr(by_dictionary, "open_chunks", lambda *_: None)
     steps = [
         scalers.Ordinal(["name"], categories=[f"n{number:03}" for number in range(200)]),
         scalers.Impute(["n"], strategy="constant", value=-1),

@@ -8,7 +8,8 @@ from scalers.dataset.disk import open_store
 from scalers.parquet import recode
 from scalers.parquet.changes import Edit
 from scalers.parquet.chunk import CopiedChunk, fetch, source_chunks
-from scalers.parquet.dictionary import open_chunk
+from scalers.parquet.dictionary import open_chunks
+from scalers.parquet.remap import remap
 from scalers.parquet.revision import Revision
 from scalers.parquet.splice import Splicer
 
@@ -72,11 +73,16 @@ def map_file(path, output, changes, function):
     """Make new columns from the first one's entries. `function` gives a frame of results for a series."""
     source = open_file(path)
 
-    def mapped(column, chunks):
-        [data] = source.read([chunks[0].span])
-        opened = open_chunk(chunks[0], data, source.footer.schema.columns[column.change.source])
-        entries = opened.entries.extend_constant(None, 1)
-        return opened.map(function(entries)[column.change.name], column)
+    stored = source.footer.schema.columns[changes[0].source]
+    chunks = [group[0] for group in source_chunks(source.footer)]
+    opened = open_chunks(chunks, source.read([chunk.span for chunk in chunks]), stored)
+    results, made = function(opened.entries.extend_constant(None, 1)), {}
+
+    def mapped(column, _):
+        name = column.change.name
+        if name not in made:
+            made[name] = remap(opened, results[name], column)
+        return made[name].pop(0)
 
     _splice(source, output, Edit(tuple(changes)), mapped)
 

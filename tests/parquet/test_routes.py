@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import scalers
 from scalers import Chain, Frequency, Impute, MissingFlag, OneHot, Ordinal, Standard
-from scalers.pipelines.transform import recipes, row_group
+from scalers.pipelines.transform import by_dictionary, by_rows, recipes, rewrite
 from tests.parquet.editing import text_columns, writer_options
 from tests.support.files import read, write
 
@@ -24,7 +24,7 @@ def by_both_routes(source, fitted, folder=Path()):
     """The result of the dictionary route, once its table and its reports are those of recoding."""
     quick = scalers.transform(source, folder / "quick.parquet", fitted, overwrite=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(row_group, "open_chunk", lambda *_: None)
+        patch.setattr(by_dictionary, "open_chunks", lambda *_: None)
         slow = scalers.transform(source, folder / "slow.parquet", fitted, overwrite=True)
     assert "dictionary" not in slow.chunks
     assert quick.reports == slow.reports
@@ -143,7 +143,7 @@ def test_an_inverse_restores_each_type(step):
 
 @pytest.mark.parametrize("options", [{}, {"write_page_index": True, "write_page_checksum": True}])
 def test_a_long_chunk_of_vectors_is_never_held_whole(monkeypatch, options):
-    monkeypatch.setattr(row_group, "_ELEMENTS_AT_ONCE", 1000)
+    monkeypatch.setattr(by_rows, "_ELEMENTS_AT_ONCE", 1000)
     monkeypatch.setattr(scalers.parquet.decode, "_BYTES_READ_AT_ONCE", 4096)
     x, k = np.random.default_rng(0).normal(size=(3000, 4)), np.arange(3000) % 2
     vectors = [None if row % 500 == 7 else list(x[row]) for row in range(3000)]
@@ -156,9 +156,9 @@ def test_a_long_chunk_of_vectors_is_never_held_whole(monkeypatch, options):
         **options,
     )
     ends = pl.DataFrame({"v": [[0.0] * 4, [2.0] * 4, [0.0] * 4, [4.0] * 4], "k": [0, 0, 1, 1]})
-    sizes, read_ranges = [], row_group.ParquetFile.read
+    sizes, read_ranges = [], rewrite.ParquetFile.read
     monkeypatch.setattr(
-        row_group.ParquetFile,
+        rewrite.ParquetFile,
         "read",
         lambda self, spans: sizes.extend(n for _, n in spans) or read_ranges(self, spans),
     )

@@ -18,7 +18,7 @@ from scalers.parquet import pages, shapes, thrift
 from scalers.parquet.chunk import CopiedChunk, source_chunks
 from scalers.parquet.footer import parse_file
 from scalers.parquet.splice import Splicer
-from scalers.pipelines.transform import rewrite, row_group
+from scalers.pipelines.transform import by_dictionary, rewrite, stretches
 from tests.fuzz.footers import sample
 from tests.parquet.editing import writer_options
 from tests.support import examples
@@ -63,7 +63,7 @@ def test_the_dictionary_route_gives_the_bits_of_recoding(
     fitted = scalers.fit(source, examples.changed(examples.step(variant), columns=["x"]))
     assert set(scalers.transform(source, folder / "quick.parquet", fitted).chunks) == {"copy", "dictionary"}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(row_group, "open_chunk", lambda *_: None)
+        patch.setattr(by_dictionary, "open_chunks", lambda *_: None)
         assert set(scalers.transform(source, folder / "slow.parquet", fitted).chunks) == {"copy", "recode"}
     expected = fitted.transform(table)
     for output in (folder / "quick.parquet", folder / "slow.parquet"):
@@ -224,7 +224,8 @@ def test_chunks_with_metadata_of_an_unusual_shape_are_recoded(name, options):
 
 
 def test_a_large_chunk_is_streamed(monkeypatch):
-    for name in ("_STRETCH_BYTES", "_SMALL_FILE_BYTES", "_PARALLEL_FILE_BYTES"):
+    monkeypatch.setattr(stretches, "_STRETCH_BYTES", 1000)
+    for name in ("_SMALL_FILE_BYTES", "_PARALLEL_FILE_BYTES"):
         monkeypatch.setattr(rewrite, name, 1000)
     text = [str(number) for number in range(5000)]
     write(

@@ -76,13 +76,15 @@ def test_a_run_that_has_written_nothing_yet_keeps_others_out():
     ],
 )
 def test_of_two_runs_that_claim_at_the_same_instant_one_wins(runs, monkeypatch):
-    both_created, create, seen = Barrier(2, timeout=10), Claim._create, []
+    both, create, seen = Barrier(2, timeout=30), Claim._create, []
 
     def create_together(claim, file):
-        create(claim, file)
         seen.append(file)
-        if len(seen) <= 2:
-            both_created.wait()
+        if len(seen) > 2:
+            return create(claim, file)
+        both.wait()  # each has looked for rivals and found none
+        create(claim, file)
+        return both.wait()
 
     monkeypatch.setattr(Claim, "_create", create_together)
     with ThreadPoolExecutor() as pool:

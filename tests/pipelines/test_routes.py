@@ -67,9 +67,7 @@ def test_dictionaries_give_the_statistics_of_their_rows(tmp_path_factory, seed, 
     )
 )
 def test_text_is_sorted_by_its_bytes_with_null_first(texts):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(groups, "_WORTH_PREFIXES", 1)
-        order = groups.sorting_order(pl.Series(texts, dtype=pl.String))
+    order = groups.sorting_order(pl.Series(texts, dtype=pl.String))
     assert [texts[at] for at in order] == sorted(
         texts, key=lambda text: (text is not None, (text or "").encode())
     )

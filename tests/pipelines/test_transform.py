@@ -12,7 +12,7 @@ import pytest
 import scalers
 from scalers.dataset import publish
 from scalers.dataset.disk import open_store
-from scalers.pipelines.transform import row_group
+from scalers.pipelines.transform import by_dictionary
 from tests.support.files import names, read, read_all, snapshot, write, write_days
 from tests.support.servers import SCALERS
 
@@ -162,11 +162,11 @@ def test_a_failed_run_leaves_no_marker_and_removes_nothing(fitted):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_published(fitted, monkeypatch):
-    def open_chunk(*arguments, original=row_group.open_chunk):
+    def open_chunks(*arguments, original=by_dictionary.open_chunks):
         os.utime("in/day=01/part.parquet", (1, 1))
         return original(*arguments)
 
-    monkeypatch.setattr(row_group, "open_chunk", open_chunk)
+    monkeypatch.setattr(by_dictionary, "open_chunks", open_chunks)
     with pytest.raises(scalers.DataError, match=r"day=01/part\.parquet changed"):
         scalers.transform("in", "out", fitted)
     assert snapshot("out") == {}

@@ -48,9 +48,9 @@ def test_many_rows_are_located_among_known_keys_or_found_unseen(kind):
 
 
 def test_keys_whose_hashes_are_equal_are_told_apart(monkeypatch):
-    monkeypatch.setattr(pl.DataFrame, "hash_rows", lambda frame: pl.Series(np.zeros(frame.height, np.uint64)))
-    table = KeyTable([pl.Series(["a", None, "b", "c"])])
-    assert table.find([pl.Series(["c", "new", "a", None, "b"])]).tolist() == [3, -1, 0, 1, 2]
+    monkeypatch.setattr(pl.Series, "hash", lambda column: pl.Series(np.zeros(len(column), np.uint64)))
+    table = KeyTable([pl.Series(["a", None, "b", "a longer one"])])
+    assert table.find([pl.Series(["a longer one", "new", "a", None, "b"])]).tolist() == [3, -1, 0, 1, 2]
 
 
 @given(
@@ -58,10 +58,10 @@ def test_keys_whose_hashes_are_equal_are_told_apart(monkeypatch):
 )
 def test_equal_rows_are_found_even_if_their_hashes_collide(rows, collide):
     frame = pl.DataFrame(rows, {"key0": pl.String, "key1": pl.Int64}, orient="row")
-    hash_rows = pl.DataFrame.hash_rows
+    true_hash = pl.Series.hash
     with pytest.MonkeyPatch.context() as patch:
         if collide:
-            patch.setattr(pl.DataFrame, "hash_rows", lambda frame: hash_rows(frame) % 3)
+            patch.setattr(pl.Series, "hash", lambda column: true_hash(column) % 2)
         distinct, ids = groups.distinct_rows(frame)
     assert [distinct.row(at) for at in ids.tolist()] == rows
     assert distinct.height == len(set(rows))

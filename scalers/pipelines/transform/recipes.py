@@ -9,7 +9,6 @@ from functools import cached_property
 import polars as pl
 
 from scalers.formula.evaluate import Evaluator
-from scalers.formula.numpy_backend import Program
 from scalers.formula.plan import Output, Plan
 from scalers.formula.sharing import SharedWork
 from scalers.formula.tree import walk
@@ -27,12 +26,15 @@ class Recipe:
     """Outputs that read the same stored columns, and so are computed together.
 
     `source` is the stored column that the first is made from, if the file has it. With `by_value` that
-    is the only stored column that they read, so the dictionary route is open to them.
+    is the only stored column that they read, so the dictionary route is open to them. New chunks take
+    after those of `leaf`.
     """
 
     def __init__(self, outputs: Sequence[Output], schema: Schema, by_value: bool) -> None:
         self.outputs, self.by_value = outputs, by_value
         self.source: Column | None = schema.columns.get(outputs[0].source)
+        self.leaf = self.source.leaves[0] if self.source else 0
+        self.names = [output.name for output in outputs]
         self.inputs = list(dict.fromkeys(name for output in outputs for name in output.inputs))
         self.checks = list(dict.fromkeys(check for output in outputs for check in output.checks))
         self.keeps_nulls = all(output.keeps_nulls for output in outputs)
@@ -46,27 +48,8 @@ class Recipe:
                 self.layout = NumberLayout.of(self.source)
 
     @cached_property
-    def arithmetic(self) -> Program | None:
-        """The outputs as bare arithmetic on an array, if that is all they are.
-
-        For a short chunk it takes a quarter of the time that an evaluator does.
-        """
-        if not self.layout or self.checks or any(each.blank is not None for each in self.outputs):
-            return None
-        if any(each.value.kind == "key" for each in self.outputs) or len(self.outputs) > _OUTPUTS_AT_ONCE:
-            return None
-        return Program([output.value for output in self.outputs])
-
-    @cached_property
-    def evaluators(self) -> list[Evaluator]:
-        """Between them they make every output, and the first makes every check."""
-        if not self.by_value or len(self.outputs) <= _OUTPUTS_AT_ONCE:
-            return [Evaluator(self.outputs)]
-        first, *rest = self.outputs
-        outputs = [replace(first, checks=tuple(self.checks)), *(replace(each, checks=()) for each in rest)]
-        return [
-            Evaluator(outputs[at : at + _OUTPUTS_AT_ONCE]) for at in range(0, len(outputs), _OUTPUTS_AT_ONCE)
-        ]
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.outputs)
 
 
 class Recipes:
@@ -110,7 +93,11 @@ class Recipes:
             else:
                 by_row.setdefault(read, []).append(output)
         self.per_file, self.per_group = SharedWork([*by_value.values()]), SharedWork([*by_row.values()])
-        recipes = [Recipe(each, schema, by_value=True) for each in self.per_file.remainders]
+        recipes = [
+            Recipe(some, schema, by_value=True)
+            for each in self.per_file.remainders
+            for some in _few_at_a_time(each)
+        ]
         recipes += [Recipe(each, schema, by_value=False) for each in self.per_group.remainders]
         self.by_output = {output.name: recipe for recipe in recipes for output in recipe.outputs}
         self.is_cheap = all(recipe.is_cheap for recipe in recipes)
@@ -131,6 +118,15 @@ class RecipeCache:
                     return recipes
             self._recent.appendleft(Recipes(self._plan, schema, folder_keys, self._declared))
             return self._recent[0]
+
+
+def _few_at_a_time(outputs: Sequence[Output]) -> list[Sequence[Output]]:
+    """The first few make every check, so that no row is reported twice."""
+    if len(outputs) <= _OUTPUTS_AT_ONCE:
+        return [outputs]
+    checks = tuple(dict.fromkeys(check for output in outputs for check in output.checks))
+    outputs = [replace(outputs[0], checks=checks), *(replace(each, checks=()) for each in outputs[1:])]
+    return [outputs[at : at + _OUTPUTS_AT_ONCE] for at in range(0, len(outputs), _OUTPUTS_AT_ONCE)]
 
 
 def _change(output: Output, source: Column | None, declared: Mapping[str, Declaration]) -> Change:
