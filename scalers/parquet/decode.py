@@ -16,12 +16,9 @@ from scalers.errors import first_line
 from scalers.parquet.format import MAGIC
 from scalers.parquet.schema import Column
 from scalers.parquet.thrift import Damaged
-from scalers.ragged import Array
 
 _BYTES_READ_AT_ONCE = 8 << 20
 _WIDEST_POLARS_DECIMAL = 38
-# With fewer rows, waiting for Polars' threads takes longer than they save.
-_WORTH_POLARS = 100_000
 _WIDE_INTEGERS = {"int128": pl.Int128, "uint128": pl.UInt128}
 
 
@@ -46,40 +43,19 @@ def scan(source: list[str] | bytes) -> pl.LazyFrame:
 
 def by_polars(query: pl.LazyFrame, rows: int, columns: Sequence[Column]) -> pl.DataFrame | None:
     """None if it fails: PyArrow reads some valid files that Polars cannot, and says what ails the rest."""
-    if any(column.decimal[0] > _WIDEST_POLARS_DECIMAL for column in columns):
-        return None
-    frame = _collected(query, rows, len(columns))
-    return None if frame is None else _finished(frame, columns)
+    if all(column.decimal[0] <= _WIDEST_POLARS_DECIMAL for column in columns):
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, UnicodeError):
+            if (frame := query.collect()).shape == (rows, len(columns)):
+                return _finished(frame, columns)
+    return None
 
 
 def by_arrow(file: bytes, rows: int, columns: Sequence[Column]) -> list[pl.Series]:
     """Unlike Polars, it verifies checksums, and works around the faults of old writers."""
-    return list(starmap(_as_series, zip(_arrays(file, rows), columns, strict=True)))
+    return list(starmap(_as_series, zip(arrays_by_arrow(file, rows), columns, strict=True)))
 
 
-def only_column(file: bytes, rows: int, column: Column) -> pl.Series:
-    """The values of a file that has one column and no checksums."""
-    frame = by_polars(scan(file), rows, [column]) if rows >= _WORTH_POLARS else None
-    return by_arrow(file, rows, [column])[0] if frame is None else frame.to_series()
-
-
-def integers(file: bytes, rows: int, for_null: int, expects_nulls: bool) -> Array:
-    """`only_column` for integers, with a number in the place of null. PyArrow is slow only at nulls."""
-    frame = None
-    if expects_nulls and rows >= _WORTH_POLARS:
-        frame = _collected(scan(file).select(pl.first().fill_null(for_null)), rows, 1)
-    values = pl.Series(_arrays(file, rows)[0]) if frame is None else frame.to_series()
-    return (values.fill_null(for_null) if values.has_nulls() else values).to_numpy()
-
-
-def _collected(query: pl.LazyFrame, rows: int, width: int) -> pl.DataFrame | None:
-    with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, UnicodeError):
-        if (frame := query.collect()).shape == (rows, width):
-            return frame
-    return None
-
-
-def _arrays(file: bytes, rows: int) -> list[pa.ChunkedArray]:
+def arrays_by_arrow(file: bytes, rows: int) -> list[pa.ChunkedArray]:
     with _arrow_failures():
         table = _open(pa.BufferReader(file)).read(use_threads=False)
     _require_rows(table.num_rows, rows)
@@ -129,6 +105,7 @@ def _open(file: Any, **options: Any) -> pq.ParquetFile:
         coerce_int96_timestamp_unit="us",
         page_checksum_verification=True,
         arrow_extensions_enabled=False,
+        binary_type=pa.binary_view(),  # as Polars holds text, which would convert it holding the GIL
         **options,
     )
 

@@ -89,7 +89,10 @@ class DictionaryChunks:
             SchemaElement.NAME: thrift.binary(b"index"),
         }
         file = file_of_pages(list(map(_numbered, self.chunks)), element)
-        return decode.integers(file, self.chunks[-1].rows.stop, len(self.entries), self.may_have_nulls)
+        indices = pl.Series(decode.arrays_by_arrow(file, self.chunks[-1].rows.stop)[0])
+        if indices.has_nulls():  # `fill_null` would wait for Polars' threads
+            indices = indices.set(indices.is_null(), len(self.entries))
+        return indices.to_numpy()
 
     @cached_property
     def row_counts(self) -> Array:
@@ -128,12 +131,12 @@ def _next(previous: slice, size: int) -> slice:
 
 
 def _numbered(chunk: PagedChunk) -> PageWriter:
-    """The chunk with each entry's number in its place. Checksums are verified on the way."""
+    """The chunk with each entry's number in its place."""
     numbers = np.arange(chunk.entries.start, chunk.entries.stop, dtype=np.int32)
     # With few entries it is quicker to compress them than to take each page of indices apart.
-    keeps_codec = len(numbers) <= SHORT_DICTIONARY and not chunk.is_checksummed
-    codec = chunk.source.codec if keeps_codec else Codec.UNCOMPRESSED
-    return chunk.with_entries(numbers, codec, checksummed=False, add_levels=False)
+    copies = len(numbers) <= SHORT_DICTIONARY
+    codec = chunk.source.codec if copies else Codec.UNCOMPRESSED
+    return chunk.with_entries(numbers, codec, checksummed=copies and chunk.is_checksummed, add_levels=False)
 
 
 def _usable_pages(source: SourceChunk, data: bytes, column: Column) -> list[Page] | None:

@@ -1,4 +1,4 @@
-"""Reading the values of dictionary pages and plain data pages: numbers in place, the rest by a library."""
+"""Reading the values of dictionary pages and plain data pages: numbers in place, the rest by PyArrow."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -83,7 +83,7 @@ def read_numbers(pages: Sequence[Page], codec: int, column: Column, layout: Numb
 
 
 def read_series(pages: Sequence[Page], codec: int, column: Column) -> PlainValues:
-    """The values as a series of the column's own type. A library reads them as a file of plain pages."""
+    """The values as a series of the column's own type. PyArrow reads them as a file of plain pages."""
     writer, all_levels = PageWriter(Codec.UNCOMPRESSED, checksummed=False), []
     for page in pages:
         levels, payload = unpack(page, codec, column.optional)
@@ -95,7 +95,7 @@ def read_series(pages: Sequence[Page], codec: int, column: Column) -> PlainValue
         if page.values:
             writer.add(page, levels if column.optional else b"", payload)
     counts = [page.values for page in pages]
-    values = decode.only_column(file_of_pages([writer], column.elements[0]), sum(counts), column)
+    [values] = decode.by_arrow(file_of_pages([writer], column.elements[0]), sum(counts), [column])
     if values.has_nulls():
         present = np.append(0, values.is_not_null().to_numpy().cumsum())
         counts = np.diff(present[np.cumsum([0, *counts])]).tolist()
