@@ -37,6 +37,13 @@ def owners(offsets: Array) -> Array:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def count_true(flags: Array, offsets: Array) -> Array:
+    """How many flags of each segment are true."""
+    if len(offsets) * LONG * 8 < offsets[-1]:  # `count_nonzero` is ten times as fast as a sum
+        return np.array([np.count_nonzero(flags[start:stop]) for start, stop in pairwise(offsets.tolist())])
+    return np.diff(np.flatnonzero(flags).searchsorted(offsets))
+
+
 def runs(offsets: Array) -> list[tuple[int, int]]:
     """The segments, cut into runs whose items fit in the cache: each run's first segment, and its end."""
     cuts = np.flatnonzero(np.diff(offsets[:-1] // _VALUES_IN_CACHE)) + 1

@@ -96,7 +96,9 @@ def _translated(output: Output) -> pl.Expr | None:
             made[node] = args[0].clip(**{_BOUNDS[node.op]: args[1]})
         elif node.op == "divide" and by_constant:
             # Polars divides by a scalar through its reciprocal, so 49 / 49 != 1. A column of it is exact.
-            made[node] = args[0] / _repeated(float(node.args[1].data), like=args[0])
+            # Made from the source it needs no stored copy of the dividend, but has the source's nulls.
+            like = args[0] if any(each.op == "where" for each in made) else source
+            made[node] = args[0] / _repeated(float(node.args[1].data), like)
         elif node.op in _FUNCTIONS and not (node.op == "is_missing" and node.args[0].kind == "key"):
             made[node] = _FUNCTIONS[node.op](*args)
         else:

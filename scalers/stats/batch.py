@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -17,14 +16,13 @@ from scalers.stats.groups import Groups
 from scalers.stats.moments import Finite
 from scalers.stats.numbers import RAW, SUMMARY_POINTS, Numbers, View, refuse_too_many
 from scalers.stats.summarise import summarise
-from scalers.stats.summary import MOST_POINTS, Summary
+from scalers.stats.summary import Summary
 from scalers.threads import parallel_map
 
 # For each view, its columns, and whether each needs a summary besides its moments.
 NumbersRequest: TypeAlias = Mapping[View, Mapping[str, bool]]
 
 _DIMENSION_VALUES_AT_ONCE = 1 << 22
-_SHORT_VALUES_AT_ONCE = 1 << 17
 _WORTH_THREADS = 1 << 15
 
 
@@ -52,7 +50,6 @@ class Batch:
         # Groups come first, since their moments add up to those of the whole for next to nothing.
         self.request = dict(sorted(request.items(), key=lambda item: not item[0].keys))
         self.rows = rows
-        self.is_short = rows <= MOST_POINTS and weights is None
         self.groups = {
             names: Groups.of([keys[name] for name in names], rows)
             for names in {view.keys for view in request}
@@ -116,15 +113,17 @@ class Batch:
     ) -> _BlockStatistics:
         needs_summary, budget = self.request[view], self.budgets[view]
         found = _BlockStatistics(features, moments.empty(len(features), self.groups[view.keys].count))
-        has_moments = np.zeros(len(features), bool)
+        has_moments, trusted = np.zeros((2, len(features)), bool)
         if all((view, feature) in by_group for feature in features):
             added = [moments.combine(by_group[view, feature][:, :, None]) for feature in features]
             found.moments[:, :, 0], has_moments[:] = np.hstack(added), True
         elif view == RAW and self.weights[()] is None:
-            found.moments[:, :, 0], has_moments = moments.of_frame(frame)
+            frame = frame.rechunk()  # once, for the moments and for any summaries
+            found.moments[:, :, 0], trusted = moments.of_frame(frame)
+            has_moments = trusted
 
         def finish(at: int) -> Summary | None:
-            column = self._finite(view, frame.to_series(at))
+            column = self._finite(view, frame.to_series(at), is_finite=trusted[at])
             if not has_moments[at]:
                 found.moments[:, at] = moments.of_groups(column)
             is_copy = bool(view.keys)  # made to arrange it by group
@@ -135,39 +134,21 @@ class Batch:
         rest = [
             at for at, feature in enumerate(features) if needs_summary[feature.column] or not has_moments[at]
         ]
-        if self.is_short and view == RAW and self.rows <= budget:
-            together, rest = (
-                [at for at in rest if has_moments[at]],
-                [at for at in rest if not has_moments[at]],
-            )
-            exact = _exact_summaries([frame.to_series(at) for at in together], self.rows)
-            found.summaries.update(zip((features[at] for at in together), exact, strict=True))
         for at, summary in zip(rest, parallel_map(finish, rest, self.rows >= _WORTH_THREADS), strict=True):
             if summary is not None:
                 found.summaries[features[at]] = summary
         return found
 
-    def _finite(self, view: View, series: pl.Series) -> Finite:
+    def _finite(self, view: View, series: pl.Series, is_finite: bool) -> Finite:
         groups, weights = self.groups[view.keys], self.weights[view.keys]
         any_order = not view.keys and weights is None
         x = floats.numbers(series.drop_nulls() if any_order and series.has_nulls() else series)
+        if is_finite:
+            return Finite(x, np.array([0, len(x)]), None, 0.0)
         x = apply_functions(x, view.through)
         return moments.finite(
             groups.arrange(x), np.array([0, len(x)]) if any_order else groups.offsets, weights
         )
-
-
-def _exact_summaries(columns: list[pl.Series], rows: int) -> Iterator[Summary]:
-    """Short columns are summarised many at a time, as if they were the groups of a long one."""
-
-    def together(some: list[pl.Series]) -> list[Summary]:
-        x = np.concatenate([floats.numbers(column) for column in some], dtype=np.float64)
-        summary = summarise(moments.finite(x, np.arange(len(some) + 1) * rows, None), len(x))
-        return [summary.slice(at, at + 1) for at in range(len(some))]
-
-    step = max(1, _SHORT_VALUES_AT_ONCE // rows)
-    runs = [columns[at : at + step] for at in range(0, len(columns), step)]
-    return chain.from_iterable(parallel_map(together, runs))
 
 
 def as_features(names: Sequence[str], block: pl.DataFrame) -> Iterator[tuple[list[Feature], pl.DataFrame]]:

@@ -179,6 +179,7 @@ class Cells:
         )
 
 
+@np.errstate(all="ignore")  # a value outside a function's domain is refused elsewhere
 def apply_functions(values: Array, through: Through) -> Array:
     for function in through:
         values = getattr(np, function)(values, dtype=np.float64)

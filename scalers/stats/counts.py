@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from scalers import keys
-from scalers.errors import DataError, LimitError
+from scalers.errors import LimitError
 from scalers.key_hashes import distinct_rows
 from scalers.ragged import Array
 
@@ -145,8 +145,3 @@ def refuse_too_many(counted: Mapping[CountView, Counts]) -> None:
             f"{largest.column!r} has the most",
             "is it an id? Leave it out, or fit fewer columns at a time",
         )
-
-
-def check_target(target: Array, name: str) -> None:
-    if np.isinf(target).any():
-        raise DataError(f"the target {name!r} holds an infinite value", "leave such rows out with `where`")

@@ -1,6 +1,5 @@
 """Making the quantile summary of one batch of values, by sorting them."""
 
-from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -8,80 +7,80 @@ import numpy as np
 from scalers import ragged
 from scalers.ragged import Array
 from scalers.stats.moments import Finite
-from scalers.stats.summary import (
-    EXACT_IN_FLOAT32,
-    FEWEST_POINTS,
-    MOST_POINTS,
-    Summary,
-    fair_share,
-    kept_ranks,
-)
+from scalers.stats.summary import EXACT_IN_FLOAT32, Summary, fair_share, kept_ranks
 
 
 def summarise(column: Finite, budget: int, overwrite: bool = False) -> Summary:
     """Summarise a batch in at most `budget` points. With `overwrite` its values may be left sorted."""
-    offsets = column.offsets
-    if not offsets[-1]:
-        return Summary.empty(len(offsets) - 1)
-    column = _sorted(column, overwrite)
-    values, is_weighted = column.values, column.weights is not None
-    small, most = not is_weighted and len(values) < EXACT_IN_FLOAT32, min(budget, MOST_POINTS)
-    runs = column.runs()
+    if not column.offsets[-1]:
+        return Summary.empty(len(column.offsets) - 1)
+    runs = _sorted(column, overwrite).runs()
     marks = [_first_of_each_value(run) for run in runs]
-    if len(offsets) == 2 and not is_weighted and FEWEST_POINTS <= most < np.count_nonzero(marks[0]) - 1:
-        return _picked(values, marks[0], most).thin(budget, small)
-    distinct = [
-        np.add.reduceat(fresh, run.offsets, dtype=np.int32)[:-1] * (np.diff(run.offsets) > 0)
-        for run, fresh in zip(runs, marks, strict=True)
-    ]
-    most = fair_share(np.concatenate(distinct).astype(np.int64), budget)
-    return Summary.join([_exact(*each).thin_each(most, small) for each in zip(runs, marks, strict=True)])
+    distinct = [ragged.count_true(opens, run.offsets) for run, opens in zip(runs, marks, strict=True)]
+    most = fair_share(np.concatenate(distinct), budget)
+    counts = np.float32 if column.weights is None and len(column.values) < EXACT_IN_FLOAT32 else np.float64
+    parts = []
+    for run, opens, sizes in zip(runs, marks, distinct, strict=True):
+        if sizes.max() <= most:
+            edges = np.flatnonzero(opens)
+            first, after = edges[:-1], edges[1:]
+        else:
+            first, after = _rows_of_values(run, opens, _chosen_rows(run, opens, sizes, most))
+        parts.append(_summary(run, first, after, counts))
+    return Summary.join(parts)
 
 
 def _first_of_each_value(column: Finite) -> Array:
     """For sorted groups, which rows open a value. One more mark follows the last row."""
-    fresh = np.ones(len(column.values) + 1, bool)
-    np.not_equal(column.values[1:], column.values[:-1], out=fresh[1:-1])
-    fresh[column.offsets] = True
-    return fresh
+    opens = np.ones(len(column.values) + 1, bool)
+    np.not_equal(column.values[1:], column.values[:-1], out=opens[1:-1])
+    opens[column.offsets] = True
+    return opens
 
 
-def _exact(column: Finite, fresh: Array) -> Summary:
-    """Every distinct value of groups from `_sorted`."""
-    values, offsets, running = column.values, column.offsets, column.weights
-    edges = np.arange(len(fresh)) if fresh.all() else np.flatnonzero(fresh)
-    runs = edges.searchsorted(offsets)
-    first, after = edges[:-1], edges[1:]
-    if running is not None:
-        below, upto = running[first - 1], running[after - 1]
-        below[runs[:-1][np.diff(runs) > 0]] = 0
-    elif len(offsets) > 2:
-        start = np.repeat(offsets[:-1], np.diff(runs))
+def _chosen_rows(column: Finite, opens: Array, distinct: Array, most: int) -> Array:
+    """A row of each value; but in a group with over `most` values, its ends and the rows at `kept_ranks`."""
+    offsets, running, over = column.offsets, column.weights, np.flatnonzero(distinct > most)
+    starts, lasts = offsets[over], offsets[over + 1] - 1
+    if running is None:
+        rows = starts[:, None] + kept_ranks(lasts + 1.0 - starts, distinct[over], most).astype(np.intp)
+    else:
+        rows = (
+            ragged.search(running, offsets, over[:, None], kept_ranks(running[lasts], distinct[over], most))
+            + 1
+        )
+    chosen, others = np.zeros(offsets[-1], bool), ragged.pick(offsets, np.flatnonzero(distinct <= most))[1]
+    chosen[others] = opens[others]
+    chosen[np.minimum(rows, lasts[:, None])] = chosen[starts] = chosen[lasts] = True
+    return np.flatnonzero(chosen)
+
+
+def _rows_of_values(column: Finite, opens: Array, rows: Array) -> tuple[Array, Array]:
+    """For each distinct value among these rows, its own first row and the one after its last."""
+    values, offsets = column.values, column.offsets
+    first, after = rows, rows + 1
+    if len(tied := np.flatnonzero(~(opens.take(first) & opens.take(after)))):
+        x, repeats = values.take(rows), np.zeros(len(rows), bool)
+        repeats[1:] = (x[1:] == x[:-1]) & ~opens.take(rows[1:])
+        tied = tied[~repeats[tied]]
+        group = offsets.searchsorted(rows[tied], "right") - 1
+        first[tied] = ragged.search(values, offsets, group, np.nextafter(x[tied], -np.inf)) + 1
+        after[tied] = ragged.search(values, offsets, group, x[tied]) + 1
+        first, after = first[~repeats], after[~repeats]
+    return first, after
+
+
+def _summary(column: Finite, first: Array, after: Array, counts: type[np.floating]) -> Summary:
+    """The values that fill these stretches of rows, with counts of the given type."""
+    values, running, offsets = column.values, column.weights, first.searchsorted(column.offsets)
+    if running is None:
+        start = np.repeat(column.offsets[:-1], np.diff(offsets))
         below, upto = first - start, after - start
     else:
-        below, upto = first, after
-    return Summary(runs, values if len(first) == len(values) else values.take(first), below, upto)
-
-
-def _picked(values: Array, fresh: Array, most: int) -> Summary:
-    """What `Summary.thin` would keep of one sorted group, without counting the values that it drops."""
-    below = _positions(len(values), most)
-    kept, upto = values.take(below, mode="wrap"), below + 1
-    if not fresh.all() and len(tied := np.flatnonzero(~(fresh.take(below) & fresh.take(upto)))):
-        below = below.copy()
-        once = np.append(True, kept[1:] != kept[:-1])
-        tied = tied[once[tied]]
-        below[tied], upto[tied] = (values.searchsorted(kept[tied], side) for side in ("left", "right"))
-        kept, below, upto = kept[once], below[once], upto[once]
-    return Summary(np.array([0, len(kept)]), kept, below, upto)
-
-
-@lru_cache(maxsize=8)
-def _positions(rows: int, most: int) -> Array:
-    ranks = kept_ranks(np.array([rows], np.float64), np.array([0]), most)[0].astype(np.intp)
-    marked = np.zeros(rows, bool)
-    marked[np.minimum(ranks, rows - 1)] = marked[[0, -1]] = True
-    return np.flatnonzero(marked)
+        below, upto = running[first - 1], running[after - 1]
+        below[offsets[:-1][np.diff(offsets) > 0]] = 0
+    kept = values if len(first) == len(values) else values.take(first, mode="wrap")
+    return Summary(offsets, kept.astype(np.float64), below.astype(counts), upto.astype(counts))
 
 
 def _sorted(column: Finite, overwrite: bool) -> Finite:

@@ -48,6 +48,8 @@ class Summary:
     @staticmethod
     def join(parts: Sequence["Summary"]) -> "Summary":
         """The groups of all the parts, one after another."""
+        if len(parts) == 1:
+            return parts[0]
         return Summary(
             ragged.offsets_of(np.concatenate([part.sizes for part in parts])),
             np.concatenate([part.values for part in parts]),
@@ -187,11 +189,6 @@ class Summary:
     def _near(self, ranks: Array, groups: Array, most: int) -> Array:
         """The points to keep for these ranks, which come in a row for each of `groups`."""
         last = self.offsets[groups + 1, None] - 1
-        if self.below.dtype.kind == "i":  # a batch not yet thinned, with no rows between its points
-            ranks = ranks.astype(self.below.dtype)
-            if (self.upto[last] == self.sizes[groups, None]).all():  # nor any ties
-                return np.asarray(np.minimum(self.offsets[groups, None] + ranks, last))
-            return ragged.search(self.below, self.offsets, groups[:, None], ranks)
         at = ragged.search(self.below, self.offsets, groups[:, None], ranks)
         after = np.minimum(at + 1, last)
         start, end = self.upto[at], self.below[after]
@@ -207,11 +204,7 @@ class Summary:
 
         `small` says that float32 holds the counts.
         """
-        return self.thin_each(fair_share(self.sizes, budget), small)
-
-    def thin_each(self, most: int, small: bool) -> "Summary":
-        """`thin`, to about `most` points in each group."""
-        sizes, offsets = self.sizes, self.offsets
+        sizes, offsets, most = self.sizes, self.offsets, fair_share(self.sizes, budget)
         kept: Any = np.s_[:]
         if len(over := np.flatnonzero(sizes > most)):
             last = offsets[over + 1] - 1
@@ -247,6 +240,6 @@ def kept_ranks(total: Array, distinct: Array, points: int) -> Array:
     in_tail = points // 16
     outermost = np.minimum(1 / np.maximum(total, distinct), _TAIL)[:, None]
     tail = outermost * (_TAIL / outermost) ** np.linspace(0, 1, in_tail)
-    even = np.linspace(0, 1, points - 2 * in_tail)[1:-1]
+    even = np.arange(1, points - 2 * in_tail - 1) * (1 / (points - 2 * in_tail - 1))
     shares = np.hstack([tail, np.broadcast_to(even, (len(total), len(even))), 1 - tail])
     return np.asarray(shares * total[:, None])
