@@ -4,6 +4,7 @@ import zlib
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from scalers import keys
@@ -27,7 +28,13 @@ class Folds(NamedTuple):
         use_polars()
         column = keys.canonical(column.alias(""))
         numbers = _checksums(column) if self.is_text else _whole_numbers(column)
-        return (numbers % self.number).cast(pl.Int64).fill_null(-1).to_numpy()
+        whole = numbers.fill_null(0).to_numpy()
+        folds: Array = (whole - whole // self.number * self.number).astype(
+            np.int64
+        )  # five times as fast as `%`
+        if numbers.has_nulls():
+            folds[numbers.is_null().to_numpy()] = -1
+        return folds
 
 
 def _whole_numbers(column: pl.Series) -> pl.Series:

@@ -5,6 +5,7 @@ on many distinct keys. Keys are rows of some columns, which must already be in t
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -24,7 +25,7 @@ class HashIndex:
 
     def __init__(self, known: Columns) -> None:
         self._known, count = [column.rechunk() for column in known], len(known[0])
-        self._is_short_text = _numbers_of(known) is not None
+        self._is_short_text = len(known) == 1 and short_text.all_as_numbers(known[0]) is not None
         # A small table is kept sparse, so that nearly every key is found at the first try.
         self._bits = max(min(64 * count, 1 << 17), 2 * count, 1).bit_length()
         self._table = np.full(1 << self._bits, _EMPTY, np.int32)
@@ -54,30 +55,33 @@ class HashIndex:
         if not self._is_short_text and len(self._known[0]):  # two keys may have one hash
             pending = self._mismatches(wanted, found)
             while len(pending):
-                pending = pending[self._mismatches(_rows(wanted, pending), next_guesses(pending))]
+                pending = pending[
+                    self._mismatches([_rows(each, pending) for each in wanted], next_guesses(pending))
+                ]
         return found
 
     def _hashes_of(self, keys: Columns) -> Array:
-        return _mixed(short_text.as_numbers(keys[0])) if self._is_short_text else _hashes(keys)
+        if self._is_short_text:
+            return _mixed(short_text.as_numbers(keys[0]))
+        # `DataFrame.hash_rows` would wait for Polars' threads.
+        return reduce(lambda left, right: left * _ODD + right, [each.hash().to_numpy() for each in keys])
 
     def _mismatches(self, wanted: Columns, guesses: Array) -> Array:
         """The rows whose guess is a known key, but another one."""
-        differs = _differ(wanted, _rows(self._known, np.maximum(guesses, 0)))
-        return np.flatnonzero(differs & (guesses != _EMPTY))
+        guessed = [_rows(column, np.maximum(guesses, 0)) for column in self._known]
+        return np.flatnonzero(reduce(np.logical_or, map(_differ, wanted, guessed)) & (guesses != _EMPTY))
 
 
-def distinct_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
-    """The distinct rows of a frame of keys, in no order, and each row's place among them."""
-    columns = [column.rechunk() for column in frame]
-    numbers = _numbers_of(columns)
-    last = _last_equal_rows(columns) if numbers is None else _last_equal_hashes(_mixed(numbers))
+def distinct_keys(column: pl.Series) -> tuple[pl.Series, Array]:
+    """A column's distinct keys, in no order, and each row's place among them."""
+    column = column.rechunk()
+    numbers = short_text.all_as_numbers(column)
+    last = _last_equal_keys(column) if numbers is None else _last_equal_hashes(_mixed(numbers))
     kept = np.flatnonzero(last == np.arange(len(last)))
     places = np.empty(len(last), np.intp)
     places[kept] = np.arange(len(kept))
-    distinct = _rows(columns, kept)
-    if numbers is None:
-        distinct = list(map(_unshared, distinct))
-    return pl.DataFrame(distinct), places.take(last, mode="wrap")
+    distinct = _rows(column, kept)
+    return _unshared(distinct) if numbers is None else distinct, places.take(last, mode="wrap")
 
 
 def _unshared(column: pl.Series) -> pl.Series:
@@ -87,12 +91,12 @@ def _unshared(column: pl.Series) -> pl.Series:
     return column + pl.Series([""]).cast(column.dtype)
 
 
-def _last_equal_rows(keys: Columns) -> Array:
+def _last_equal_keys(column: pl.Series) -> Array:
     """For each row, the last one that has its key."""
-    last = _last_equal_hashes(_hashes(keys))
-    differs = np.flatnonzero(_differ(keys, _rows(keys, last)))
+    last = _last_equal_hashes(column.hash().to_numpy())
+    differs = np.flatnonzero(_differ(column, _rows(column, last)))
     if len(differs):  # two keys have one hash
-        last[differs] = differs[_last_equal_rows(_rows(keys, differs))]
+        last[differs] = differs[_last_equal_keys(_rows(column, differs))]
     return last
 
 
@@ -109,10 +113,6 @@ def _last_equal_hashes(hashes: Array) -> Array:
     return last
 
 
-def _numbers_of(keys: Columns) -> Array | None:
-    return short_text.all_as_numbers(keys[0]) if len(keys) == 1 else None
-
-
 def _mixed(numbers: Array) -> Array:
     """Hashes that are equal only where the numbers are. They take the numbers' memory."""
     numbers ^= numbers >> np.uint64(32)
@@ -120,27 +120,15 @@ def _mixed(numbers: Array) -> Array:
     return numbers
 
 
-def _hashes(keys: Columns) -> Array:
-    # `DataFrame.hash_rows` would wait for Polars' threads.
-    hashes = keys[0].hash().to_numpy()
-    for column in keys[1:]:
-        hashes = hashes * _ODD + column.hash().to_numpy()
-    return hashes
-
-
 def _places(hashes: Array, bits: int) -> Array:
     return (hashes >> np.uint64(64 - bits)).view(np.intp)
 
 
-def _rows(keys: Columns, rows: Array) -> list[pl.Series]:
-    positions = pl.Series(rows.astype(np.uint32))
-    return [column[positions] for column in keys]
+def _rows(column: pl.Series, rows: Array) -> pl.Series:
+    return column[pl.Series(rows.astype(np.uint32))]
 
 
-def _differ(keys: Columns, others: Columns) -> Array:
-    differs = np.zeros(len(keys[0]), bool)
-    for column, other in zip(keys, others, strict=True):
-        # The operator takes a tenth of the method's time on a short column.
-        has_nulls = column.has_nulls() or other.has_nulls()
-        differs |= (column.ne_missing(other) if has_nulls else column != other).to_numpy()
-    return differs
+def _differ(column: pl.Series, other: pl.Series) -> Array:
+    # The operator takes a tenth of the method's time on a short column.
+    has_nulls = column.has_nulls() or other.has_nulls()
+    return (column.ne_missing(other) if has_nulls else column != other).to_numpy()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scalers.dataset.protocols import protocol_of
 from scalers.dataset.remote import STORES
-from scalers.dataset.store import Changed, File, PathLike, StorageOptions, Store, as_text
+from scalers.dataset.store import Changed, File, LinkedFile, PathLike, StorageOptions, Store, as_text
 from scalers.errors import ConfigError, StorageError
 
 _LARGEST_READ = 1 << 30
@@ -62,17 +62,23 @@ class Disk(Store):
         return None if stat.S_ISDIR(status.st_mode) else _file(path, status)
 
     def children(self, folder: str) -> tuple[list[str], list[File]]:
-        folders, files = [], []
+        folders: list[str] = []
+        files: list[File] = []
         absent = suppress(FileNotFoundError, NotADirectoryError)
         with self.failing("list", folder), absent, os.scandir(folder) as entries:
             for entry in entries:
                 if entry.is_dir():
                     folders.append(entry.path)
                     continue
-                # A link to nothing is listed as it is, which is an error unless it is hidden.
-                follow = not entry.is_symlink() or os.path.exists(entry)
-                with suppress(FileNotFoundError):
-                    files.append(_file(entry.path, entry.stat(follow_symlinks=follow)))
+                try:
+                    if entry.is_symlink():
+                        # A link to nothing is listed as it is, which is an error unless it is hidden.
+                        status = entry.stat(follow_symlinks=os.path.exists(entry))
+                        files.append(LinkedFile(*_file(entry.path, status)))
+                    else:
+                        files.append(_file(entry.path, entry.stat()))
+                except FileNotFoundError:
+                    continue
         return folders, files
 
     def refuse_loop(self, folder: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scalers.dataset.partitions import is_visible, keys_in, parent
-from scalers.dataset.store import Store
+from scalers.dataset.store import File, LinkedFile, Store
 
 
 class Routes(NamedTuple):
@@ -20,19 +20,20 @@ def preference(path: str, is_linked: bool) -> tuple[int, bool, str]:
     return -len(keys_in(parent(path))), is_linked, path
 
 
-def follow(store: Store, paths: Sequence[str], pruned: Sequence[str]) -> Routes:
-    """Follow the links among a folder's files.
+def follow(store: Store, files: Sequence[File], pruned: Sequence[str]) -> Routes:
+    """Follow the links among the files that a folder's listing gave.
 
     Paths through the `pruned` folders count too, so that `where` cannot change which path a file has.
     """
-    root, *targets = store.real_paths([store.root, *paths, *pruned])
-    real = dict(zip([*paths, *pruned], targets, strict=True))
+    [root], paths = store.real_paths([store.root]), [file.path for file in files]
 
     def is_linked(path: str, target: str) -> bool:
         return root + path[len(store.root) :] != target
 
-    if not any(is_linked(path, target) for path, target in real.items()):
+    folders = [*{*map(parent, paths), *pruned}]
+    if LinkedFile not in map(type, files) and not any(map(is_linked, folders, store.real_paths(folders))):
         return Routes(set(), set())
+    real = dict(zip([*paths, *pruned], store.real_paths([*paths, *pruned]), strict=True))
     leading_to = defaultdict(list)
     for path, target in real.items():
         leading_to[target].append(path)

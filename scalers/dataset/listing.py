@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from scalers.dataset import delta, links, tables
@@ -68,7 +69,7 @@ def list_source(store: Store, where: "Where | None", checked: set[str] | None = 
     listing = list_folder(store, where, top)
     tables.refuse_iceberg(store, (file.file.path for file in listing.files))
     _refuse_text(listing.files)
-    routes = links.follow(store, [file.file.path for file in listing.files], listing.pruned)
+    routes = links.follow(store, [file.file for file in listing.files], listing.pruned)
     tables.refuse_part_of_table(store, routes.linked_folders, checked)
     return listing._replace(files=[file for file in listing.files if file.file.path not in routes.aliases])
 
@@ -127,14 +128,16 @@ def list_folder(
                     below.append(folder)
         level = below
     data, hidden = [], []
-    shown = cache(is_visible)
-    for file in sorted(found):
-        relative, (folder, _, name) = store.relative(file.path), file.path.rpartition("/")
-        if shown(relative.removesuffix(name)) and not is_hidden(name, False):
-            data.append(DataFile(store, file, relative, keys_of(folder)))
-        else:
-            tables.refuse_table_folder(store, file.path)
-            hidden.append(file)
+    for folder, neighbours in groupby(sorted(found), lambda file: file.path.rpartition("/")[0]):
+        prefix, keys = store.relative(f"{folder}/"), keys_of(folder)
+        is_shown = is_visible(prefix)
+        for file in neighbours:
+            name = file.path[len(folder) + 1 :]
+            if is_shown and not is_hidden(name, False):
+                data.append(DataFile(store, file, prefix + name, keys))
+            else:
+                tables.refuse_table_folder(store, file.path)
+                hidden.append(file)
     return Listing(data, hidden, sorted(pruned))
 
 

@@ -55,6 +55,12 @@ class File(NamedTuple):
         return f"{self.size}:{self.version}"
 
 
+class LinkedFile(File):
+    """A file that a listing found to be a symbolic link. It equals the plain `File`."""
+
+    __slots__ = ()
+
+
 class Changed(Exception):
     """A file is no longer the one that was listed."""
 

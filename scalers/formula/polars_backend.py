@@ -68,7 +68,7 @@ _BOUNDS = {"minimum": "upper_bound", "maximum": "lower_bound"}
 def _repeated(number: float, like: pl.Expr) -> pl.Expr:
     """A true column of one number, made from its bits: that takes a third as long as `clip`."""
     bits = int(np.float64(number).view(np.int64))
-    return ((like.reinterpret(dtype=pl.Int64) & 0) | bits).reinterpret(dtype=pl.Float64)
+    return (like.reinterpret(dtype=pl.Int64) * 0 + bits).reinterpret(dtype=pl.Float64)
 
 
 def _native(output: Output) -> pl.Expr | None:

@@ -9,8 +9,8 @@ import polars as pl
 
 from scalers import keys
 from scalers.errors import LimitError
-from scalers.key_hashes import distinct_rows
 from scalers.ragged import Array
+from scalers.stats.groups import number_keys
 
 MOST_DISTINCT = 200_000_000
 
@@ -59,7 +59,7 @@ class Counts:
         """Count the rows of a batch. `target` is NaN where it is missing."""
         frame = keys.key_frame(columns)
         if weights is None and target is None:
-            distinct, ids = distinct_rows(frame)
+            distinct, ids = number_keys(frame, sort=False)
             return Counts(distinct, pl.DataFrame({"count": np.bincount(ids)}))
         weights = np.ones(frame.height) if weights is None else weights
         if target is None:
@@ -133,7 +133,7 @@ def add_up(ids: Array, size: int, sums: Array | Sequence[Array]) -> Array:
 
 
 def _added_up(frame: pl.DataFrame, sums: Array | Sequence[Array]) -> Counts:
-    distinct, ids = distinct_rows(frame)
+    distinct, ids = number_keys(frame, sort=False)
     return Counts(distinct, pl.DataFrame(dict(zip(SUMS, add_up(ids, distinct.height, sums), strict=False))))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from scalers import keys, short_text
-from scalers.key_hashes import distinct_rows
+from scalers.key_hashes import distinct_keys
 from scalers.ragged import Array, offsets_of
 
 
@@ -51,28 +51,32 @@ class Groups:
         return places
 
 
-def number_keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
-    """The distinct rows of a frame of keys, sorted, and each row's place among them."""
-    if frame.width > 1:  # pairs of places are integers, which are far quicker to number than rows
-        *others, name = frame.columns
-        (left, left_ids), (right, right_ids) = number_keys(frame[others]), number_keys(frame[[name]])
-        pairs, ids = number_keys(pl.DataFrame({"pair": left_ids * right.height + right_ids}))
-        left_rows, right_rows = np.divmod(pairs.to_series().to_numpy(), max(right.height, 1))
-        return left[left_rows].hstack(right[right_rows]), ids
-    if frame.dtypes == [pl.Date]:
-        days, ids = number_keys(frame.cast(pl.Int64))
-        return days.cast(pl.Date), ids
-    column = frame.to_series()
-    if column.dtype == pl.Int64 and len(column) and not column.has_nulls():
-        numbers = column.to_numpy()
+def number_keys(frame: pl.DataFrame, sort: bool = True) -> tuple[pl.DataFrame, Array]:
+    """The distinct rows of a frame of keys, sorted or in no order, and each row's place among them."""
+    first, *others = frame.get_columns()
+    values, ids = _number_column(first, sort)
+    distinct = [values]
+    for column in others:  # pairs of places are integers, which are far quicker to number than rows
+        values, own_ids = _number_column(column, sort)
+        pairs, ids = _number_column(pl.Series(ids * len(values) + own_ids), sort)
+        earlier, own = np.divmod(pairs.to_numpy(), max(len(values), 1))
+        distinct = [*(each[earlier] for each in distinct), values[own]]
+    return pl.DataFrame(distinct), ids
+
+
+def _number_column(column: pl.Series, sort: bool) -> tuple[pl.Series, Array]:
+    if column.dtype in (pl.Int64, pl.Date) and len(column) and not column.has_nulls():
+        numbers = column.to_physical().to_numpy()
         low = int(numbers.min())
         if int(numbers.max()) - low < len(numbers):  # in so narrow a range they need no hashing
-            offsets = numbers - low
+            offsets = np.subtract(numbers, low, dtype=np.intp)
             is_present = np.bincount(offsets) > 0
-            distinct = pl.Series(column.name, np.flatnonzero(is_present) + low).to_frame()
+            distinct = pl.Series(column.name, np.flatnonzero(is_present) + low).cast(column.dtype)
             return distinct, offsets if is_present.all() else (is_present.cumsum() - 1).take(offsets)
-    distinct, ids = distinct_rows(frame)
-    order = sorting_order(distinct.to_series())
+    distinct, ids = distinct_keys(column)
+    if not sort:
+        return distinct, ids
+    order = sorting_order(distinct)
     places = np.empty(len(order), np.intp)
     places[order] = np.arange(len(order))
     return distinct[order], places.take(ids, mode="wrap")

@@ -62,7 +62,7 @@ def test_equal_rows_are_found_even_if_their_hashes_collide(rows, collide):
     with pytest.MonkeyPatch.context() as patch:
         if collide:
             patch.setattr(pl.Series, "hash", lambda column: true_hash(column) % 2)
-        distinct, ids = groups.distinct_rows(frame)
+        distinct, ids = groups.number_keys(frame, sort=False)
     assert [distinct.row(at) for at in ids.tolist()] == rows
     assert distinct.height == len(set(rows))
 
@@ -70,6 +70,6 @@ def test_equal_rows_are_found_even_if_their_hashes_collide(rows, collide):
 @pytest.mark.parametrize("dtype", [pl.String, pl.Binary])
 def test_distinct_keys_do_not_keep_the_text_of_their_batch_in_memory(dtype):
     texts = pl.Series([f"{'long ' * 20}{number % 3}" for number in range(10_000)] + [None]).cast(dtype)
-    distinct, _ = groups.distinct_rows(texts.alias("key0").to_frame())
+    distinct, _ = groups.number_keys(texts.alias("key0").to_frame())
     assert (distinct.schema, set(distinct["key0"])) == ({"key0": dtype}, set(texts))
     assert distinct.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size() < 20_000
