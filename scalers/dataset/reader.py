@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from types import TracebackType
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -94,26 +94,6 @@ class ParquetFile:
             for start, size in ranges
         ]
 
-    def decode(
-        self, groups: Sequence[Group], names: Sequence[str], held: Mapping[Span, bytes] | None = None
-    ) -> list[pl.Series]:
-        """By PyArrow, which works on the calling thread and so suits a few chunks at a time.
-
-        Chunks that are `held` are not fetched again.
-        """
-        return self.decode_columns(groups, [self.footer.schema.columns[name] for name in names], held)
-
-    def decode_columns(
-        self, groups: Sequence[Group], columns: Sequence[Column], held: Mapping[Span, bytes] | None = None
-    ) -> list[pl.Series]:
-        held = held if held and not self.footer.understates_sizes else {}  # its spans are only roughly right
-        with self:
-            excerpt = Excerpt([Piece(self.footer, groups)], columns, apart=bool(held))
-            [spans] = excerpt.spans
-            fetched = iter(self.read([span for span in spans if span not in held]))
-            file = excerpt.join([[held[span] if span in held else next(fetched) for span in spans]])
-            return decode.by_arrow(file, excerpt.rows, columns)
-
     def decode_in_batches(self, group: Group, column: Column, batch_rows: int) -> Iterator[pl.Series]:
         """A column with one leaf, such as a vector, without ever holding all of its chunk."""
         with self:
@@ -136,6 +116,31 @@ class ParquetFile:
             if len(data) != ranges[at][1]:
                 raise Changed
         return found
+
+
+# For each file, the bytes of chunks that have been fetched.
+Held: TypeAlias = Mapping[ParquetFile, Mapping[Span, bytes]]
+
+
+def decode_by_arrow(
+    pieces: Mapping[ParquetFile, Sequence[Group]], columns: Sequence[Column], held: Held | None = None
+) -> list[pl.Series]:
+    """Row groups of files that share a schema and a writer. An error names the first file.
+
+    PyArrow works on the calling thread, and so suits a few chunks at a time. Chunks that are `held` are
+    not fetched again.
+    """
+    with next(iter(pieces)) as first:
+        held = held if held and not first.footer.understates_sizes else {}  # its spans are only roughly right
+        excerpt = Excerpt(
+            [Piece(file.footer, groups) for file, groups in pieces.items()], columns, bool(held)
+        )
+        data = []
+        for file, spans in zip(pieces, excerpt.spans, strict=True):
+            own = held.get(file, {})
+            fetched = iter(file.read([span for span in spans if span not in own]))
+            data.append([own[span] if span in own else next(fetched) for span in spans])
+        return decode.by_arrow(excerpt.join(data), excerpt.rows, columns)
 
 
 class Part(NamedTuple):
@@ -168,7 +173,7 @@ def read_columns(parts: Sequence[Part], columns: Sequence[Column]) -> tuple[pl.D
             frame = decode.by_polars(_scan(parts, columns), excerpt.rows, columns)
 
     def alone(part: Part) -> pl.DataFrame:
-        return _by_position(part.source.decode(part.row_groups, [column.name for column in columns]))
+        return _by_position(decode_by_arrow({part.source: part.row_groups}, columns))
 
     if frame is None:  # file by file, so that fetching and decoding overlap
         frame = pl.concat((overlap if remote else parallel_map)(alone, parts))
@@ -212,7 +217,9 @@ def read_encoded(parts: Sequence[Part], column: Column) -> EncodedValues | None:
         if opened := open_chunks(chunks, data, column):
             return EncodedValues(with_null(pl.Series(opened.entries)), opened.indices)
     each = zip(parts, groups, fetched, strict=True)
-    values = pl.concat([part.source.decode(own, [column.name], held)[0] for part, own, held in each])
+    values = pl.concat(
+        [decode_by_arrow({part.source: own}, [column], {part.source: held})[0] for part, own, held in each]
+    )
     return EncodedValues(values, np.arange(rows))
 
 

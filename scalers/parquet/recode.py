@@ -1,6 +1,7 @@
 """The recode route: PyArrow encodes new columns in memory, and their chunks are taken from that."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,29 +32,24 @@ _SAME_IN_EVERY_BATCH = (
 
 
 class ColumnValues(NamedTuple):
-    """A new column's values in one row group.
+    """A new column's values in some row groups.
 
-    It takes its codec from the chunk `like`, and has a page index if that has one. For a column with
-    no source in the file, any chunk of the row group serves.
+    Its chunks take their codec from the first of those that they are `like`, and each has a page index if
+    its own has. For a column with no source in the file, any chunk of the row group serves.
     """
 
     column: NewColumn
     values: pl.Series
-    like: SourceChunk
+    like: Sequence[SourceChunk]
 
 
-class _Prepared(NamedTuple):
-    """`bounds` are the `extremes` of floats. For other types it is None, and PyArrow's statistics serve."""
-
-    array: pa.Array
-    codec: int
-    bounds: Array | None = None
-    nulls: int = 0
-
-
-def encode(columns: Sequence[ColumnValues], checksummed: bool) -> list[EncodedChunk]:
-    """One chunk for each column."""
-    return _write(columns, [_prepare(column) for column in columns], checksummed)
+def encode(
+    columns: Sequence[ColumnValues], rows: Sequence[int], checksummed: bool
+) -> list[list[EncodedChunk]]:
+    """For each row group, of these numbers of rows, a chunk of each column."""
+    arrays = [_as_array(each) for each in columns]
+    codecs = [_codec(array, each.like[0]) for array, each in zip(arrays, columns, strict=True)]
+    return _write(columns, arrays, codecs, rows, checksummed)
 
 
 def encode_in_batches(
@@ -74,19 +70,20 @@ def encode_in_batches(
         bounds: list[Any] = []
         codec, rows, values, nulls = None, 0, 0, 0
         for batch in batches:
-            new = ColumnValues(column, batch, like)
-            prepared = _prepare(new)
-            codec = prepared.codec if codec is None else codec
-            [part] = _write([new], [prepared._replace(codec=codec)], checksummed)
+            new = ColumnValues(column, batch, [like])
+            array = _as_array(new)
+            codec = _codec(array, like) if codec is None else codec
+            [[part]] = _write([new], [array], [codec], [len(batch)], checksummed)
             for start, size, first_row in part.page_index or ():
                 page_index.append(PageSpan(whole.size + start, size, rows + first_row))
             whole.size += part.size
             whole.raw_size += part.raw_size
             whole.metadata = {number: part.metadata[number] for number in _SAME_IN_EVERY_BATCH}
-            bounds.append(prepared.bounds)
+            floats, own_nulls = _floats(array)
+            bounds.append(extremes(floats))
             rows += len(batch)
             values += get_int(part.metadata, ColumnMetaData.NUM_VALUES)
-            nulls += prepared.nulls
+            nulls += own_nulls
             yield from part.data
         whole.metadata[ColumnMetaData.NUM_VALUES] = thrift.i64(values)
         whole.metadata[ColumnMetaData.STATISTICS] = statistics(np.hstack(bounds), nulls, exact=True)
@@ -96,88 +93,103 @@ def encode_in_batches(
 
 
 def _write(
-    columns: Sequence[ColumnValues], prepared: Sequence[_Prepared], checksummed: bool
-) -> list[EncodedChunk]:
-    rows = len(columns[0].values)
-    if rows > MOST_ROWS_RECODED:
+    columns: Sequence[ColumnValues],
+    arrays: Sequence[pa.Array],
+    codecs: Sequence[int],
+    rows: Sequence[int],
+    checksummed: bool,
+) -> list[list[EncodedChunk]]:
+    if max(rows) > MOST_ROWS_RECODED:
         raise DataError(
             f"a row group has over {MOST_ROWS_RECODED:,} rows, the most that can be recoded",
             "rewrite the file with smaller row groups",
         )
     # PyArrow looks settings up by dotted path, so columns go by number and get their names later.
-    fields, by_path = [], {}
-    for number, ((column, _, _), each) in enumerate(zip(columns, prepared, strict=True)):
+    fields, paths = [], []
+    for number, (column, _, _) in enumerate(columns):
         fields.append(pa.field(str(number), column.type, column.change.optional))
-        by_path[f"{number}.list.element" if column.change.is_vector else str(number)] = each
-    not_floats = [path for path, each in by_path.items() if each.bounds is None]
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        pa.Table.from_arrays([each.array for each in prepared], schema=pa.schema(fields)),
+        paths.append(f"{number}.list.element" if column.change.is_vector else str(number))
+    codec_of = dict(zip(paths, codecs, strict=True))
+    not_floats = [path for path, array in zip(paths, arrays, strict=True) if not _holds_floats(array)]
+    table, sink = pa.Table.from_arrays(arrays, schema=pa.schema(fields)), pa.BufferOutputStream()
+    groups = [table.slice(stop - size, size) for stop, size in zip(accumulate(rows), rows, strict=True)]
+    with pq.ParquetWriter(
         sink,
-        row_group_size=max(rows, 1),
+        table.schema,
         compression={
-            path: CODECS.get(each.codec, "none").removesuffix("_raw") for path, each in by_path.items()
+            path: CODECS.get(codec, "none").removesuffix("_raw") for path, codec in codec_of.items()
         },
-        compression_level={
-            path: LEVELS[each.codec] for path, each in by_path.items() if each.codec in LEVELS
-        },
+        compression_level={path: LEVELS[codec] for path, codec in codec_of.items() if codec in LEVELS},
         use_dictionary=not_floats,
         write_statistics=not_floats,
         store_schema=False,
         data_page_version="1.0",  # readers distrust version 2 from the old writers named in `created_by`
         write_page_checksum=checksummed,
-        write_page_index=any(column.like.is_indexed for column in columns),
-    )
-    file = memoryview(sink.getvalue()).cast("B")
-    [encoded] = source_chunks(parse_file(file))
-    return [
-        _take_chunk(file, chunk, column, each)
-        for chunk, column, each in zip(encoded, columns, prepared, strict=True)
-    ]
+        write_page_index=any(chunk.is_indexed for column in columns for chunk in column.like),
+    ) as writer:
+        for group in groups:
+            writer.write_table(group, row_group_size=max(len(group), 1))
+    file, made = memoryview(sink.getvalue()).cast("B"), []
+    for at, (chunks, stop) in enumerate(zip(source_chunks(parse_file(file)), accumulate(rows), strict=True)):
+        made.append(
+            [
+                _take_chunk(file, chunk, new.column, array[stop - rows[at] : stop], new.like[at].is_indexed)
+                for chunk, new, array in zip(chunks, columns, arrays, strict=True)
+            ]
+        )
+    return made
 
 
-def _prepare(new: ColumnValues) -> _Prepared:
-    column, values, like = new
-    array, codec = values.to_arrow(), writable_codec(like.codec)
-    as_given = array.type == column.type and not column.change.is_vector
+def _as_array(new: ColumnValues) -> pa.Array:
+    array, column = new.values.to_arrow(), new.column
     try:
-        array = array if as_given else array.cast(column.type)
+        return array if array.type == column.type and not column.change.is_vector else array.cast(column.type)
     except pa.ArrowInvalid as error:
         raise DataError(
             f"column {column.change.name!r} cannot be written as {column.type}: {first_line(error)}"
         ) from None
-    elements = array.flatten() if column.change.is_vector else array
-    if not pa.types.is_floating(elements.type):
-        return _Prepared(array, codec)
-    floats = values if as_given else pl.Series(elements)
-    present = (floats.drop_nulls() if elements.null_count else floats).to_numpy()
-    nulls = elements.null_count + (array.null_count if column.change.is_vector else 0)
-    return _Prepared(
-        array, codec if _compresses(present, codec) else Codec.UNCOMPRESSED, extremes(present), nulls
+
+
+def _holds_floats(array: pa.Array) -> bool:
+    return bool(
+        pa.types.is_floating(array.type.value_type if pa.types.is_large_list(array.type) else array.type)
     )
 
 
-def _compresses(values: Array, codec: int) -> bool:
-    """Several stretches are tried, in case the column is sorted or repeats only in places."""
-    starts = range(0, len(values), max(len(values) // _SAMPLES + 1, _SAMPLED_VALUES))
-    samples = (values[start : start + _SAMPLED_VALUES].view(np.uint8) for start in starts)
-    return any(len(compress(each, codec)) < len(each) * _WORTH_COMPRESSING for each in samples)
+def _floats(array: pa.Array) -> tuple[Array, int]:
+    """The floats of a column or of its vectors, and how many nulls stand among them."""
+    elements = pl.Series(array.flatten() if pa.types.is_large_list(array.type) else array)
+    nulls = elements.null_count() + (array.null_count if pa.types.is_large_list(array.type) else 0)
+    return (elements.drop_nulls() if elements.has_nulls() else elements).to_numpy(), nulls
 
 
-def _take_chunk(file: memoryview, chunk: SourceChunk, new: ColumnValues, prepared: _Prepared) -> EncodedChunk:
+def _codec(array: pa.Array, like: SourceChunk) -> int:
+    """Floats that do not compress are left so. Several stretches are tried, in case they differ."""
+    codec = writable_codec(like.codec)
+    if not _holds_floats(array):
+        return codec
+    starts = range(0, len(array), max(len(array) // _SAMPLES + 1, _SAMPLED_VALUES))
+    samples = (_floats(array[at : at + _SAMPLED_VALUES])[0][:_SAMPLED_VALUES].view(np.uint8) for at in starts)
+    compresses = any(len(compress(each, codec)) < len(each) * _WORTH_COMPRESSING for each in samples)
+    return codec if compresses else Codec.UNCOMPRESSED
+
+
+def _take_chunk(
+    file: memoryview, chunk: SourceChunk, column: NewColumn, values: pa.Array, indexed: bool
+) -> EncodedChunk:
     metadata = thrift.get_struct(thrift.read_struct(chunk.written)[0], ColumnChunk.META_DATA)
     first_data_page = get_int(metadata, ColumnMetaData.DATA_PAGE_OFFSET) - chunk.start
     metadata.pop(ColumnMetaData.DICTIONARY_PAGE_OFFSET, None)
-    metadata[ColumnMetaData.PATH] = new.column.path
-    if prepared.bounds is not None:
-        metadata[ColumnMetaData.STATISTICS] = statistics(prepared.bounds, prepared.nulls, exact=True)
+    metadata[ColumnMetaData.PATH] = column.path
+    if _holds_floats(values):  # for other types PyArrow's statistics serve
+        metadata[ColumnMetaData.STATISTICS] = statistics(*_floats(values), exact=True)
     return EncodedChunk(
         data=[file[chunk.start : chunk.start + chunk.size]],
         size=chunk.size,
         raw_size=chunk.raw_size,
         metadata=metadata,
         first_data_page=max(first_data_page, 0),
-        page_index=_page_index(file, chunk) if new.like.is_indexed else None,
+        page_index=_page_index(file, chunk) if indexed else None,
     )
 
 

@@ -104,7 +104,9 @@ def _repacked(
     if count > max(source.values * _MOST_ENTRIES_PER_ROW, SHORT_DICTIONARY) and not are_few:
         rows = pl.Series(values.take(indices, mode="clip"))
         rows = rows if present is None else rows.set(pl.Series(~present.take(indices)), None)
-        return recode.encode([recode.ColumnValues(column, rows, source)], chunk.is_checksummed)[0]
+        return recode.encode(
+            [recode.ColumnValues(column, rows, [source])], [len(rows)], chunk.is_checksummed
+        )[0][0]
     # Where the source hardly compressed, neither will these indices, unless they are as narrow as flags.
     is_dense = source.size > source.raw_size * _HARDLY_COMPRESSED and len(values) > 16 and not are_few
     return pack_chunk(

@@ -52,7 +52,7 @@ def columns_of(path, name, every_route=False):
     """A column's description, and its values: by PyArrow, then by Polars from an excerpt and in place."""
     source = open_file(path)
     column = source.footer.schema.columns[name]
-    decoded = source.decode(source.footer.groups, [name])
+    decoded = reader.decode_by_arrow({source: source.footer.groups}, [source.footer.schema.columns[name]])
     for worth_opening in (1 << 30, 0) if every_route else ():
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(reader, "_WORTH_OPENING", worth_opening)
@@ -64,7 +64,8 @@ def edit_file(edit, values):
     """Recode the new columns, whose values are given by name, of a file with one row group."""
 
     def recoded(column, chunks):
-        return recode.encode([recode.ColumnValues(column, values[column.change.name], chunks[0])], False)[0]
+        new = recode.ColumnValues(column, values[column.change.name], chunks[:1])
+        return recode.encode([new], [len(new.values)], False)[0][0]
 
     _splice(open_file("in.parquet"), "out.parquet", edit, recoded)
 

@@ -1,13 +1,13 @@
 """The dictionary route: new chunks from the entries of their source's, with no value made for each row."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from scalers.dataset.reader import Held
 from scalers.encoded import with_null
 from scalers.errors import DataError
 from scalers.formula.evaluate import Column as Values
@@ -17,14 +17,14 @@ from scalers.parquet.dictionary import DictionaryChunks, open_chunks
 from scalers.parquet.remap import remap
 from scalers.pipelines.batches import batches
 from scalers.pipelines.transform.recipes import Recipe
-from scalers.pipelines.transform.source_file import Fetched, RowGroup, SourceFile
+from scalers.pipelines.transform.source_file import RowGroup, SourceFile
 
 _RUN_BYTES = 1 << 20
 _BYTES_IN_CACHE = 256 << 10
 
 
 class _Run(NamedTuple):
-    """A recipe in some row groups. Taken together, their chunks share the cost of each call."""
+    """A recipe in some of a band's row groups: as many as keep the work in cache."""
 
     recipe: Recipe
     groups: list[RowGroup]
@@ -32,52 +32,47 @@ class _Run(NamedTuple):
 
 
 def by_dictionary(
-    recipes: Sequence[Recipe], fetched: Mapping[RowGroup, Fetched]
-) -> list[tuple[Recipe, RowGroup]]:
-    """Make the chunks of these row groups that this route is open to, and return the work that is left.
+    recipes: Sequence[Recipe], groups: list[RowGroup], held: Held
+) -> dict[Recipe, list[RowGroup]]:
+    """Make the chunks of a band that this route is open to. Returns each recipe's other row groups.
 
     Short runs go through each stage together, which takes a third less time than one by one.
     """
-    runs, done = [run for recipe in recipes for run in _runs(recipe, list(fetched))], set()
+    source, left = groups[0].source, dict.fromkeys(recipes, groups)
+    runs = [run for recipe in recipes if _is_open(recipe, source) for run in _runs(recipe, groups)]
     for some in batches(runs, attrgetter("size"), _BYTES_IN_CACHE, len(runs)):
-        opened = [(run, old) for run in some if (old := _open(run, fetched))]
-        results = [_results(run.recipe, run.groups[0].source, old) for run, old in opened]
-        for ((recipe, groups, _), old), by_name in zip(opened, results, strict=True):
+        opened = [(run, old) for run in some if (old := _open(run, held))]
+        results = [_results(run.recipe, source, old) for run, old in opened]
+        for (run, old), by_name in zip(opened, results, strict=True):
             for name, values in by_name.items():
-                made = remap(old, values, groups[0].source.new_columns[name])
-                for group, chunk in zip(groups, made, strict=True):
+                for group, chunk in zip(
+                    run.groups, remap(old, values, source.new_columns[name]), strict=True
+                ):
                     group.made[name] = "dictionary", chunk
-                    done.add((recipe, group))
-    return [(recipe, group) for group in fetched for recipe in recipes if (recipe, group) not in done]
+            if by_name:
+                left[run.recipe] = [group for group in left[run.recipe] if group not in run.groups]
+    return left
 
 
-def _runs(recipe: Recipe, groups: list[RowGroup]) -> Iterator[_Run]:
-    new_columns = groups[0].source.new_columns
-    if not recipe.by_value or any(new_columns[name].number_type is None for name in recipe.names):
-        return
+def _is_open(recipe: Recipe, source: SourceFile) -> bool:
+    return recipe.by_value and all(source.new_columns[name].number_type is not None for name in recipe.names)
 
+
+def _runs(recipe: Recipe, groups: list[RowGroup]) -> list[_Run]:
     def size(group: RowGroup) -> int:
         return group.chunks[recipe.leaf].raw_size * len(recipe.names)
 
-    def kind(group: RowGroup) -> object:
-        """What must be the same throughout a run. Any other input comes from a file's folders."""
-        chunk = group.chunks[recipe.leaf]
-        return chunk.codec, not chunk.values, recipe.inputs[1:] and group.source.file.keys
-
-    if len(groups) == 1:
-        yield _Run(recipe, groups, size(groups[0]))
-        return
-    for _, alike in groupby(groups, kind):
-        for some in batches(alike, size, _RUN_BYTES, len(groups)):
-            yield _Run(recipe, some, sum(map(size, some)))
+    return [
+        _Run(recipe, some, sum(map(size, some))) for some in batches(groups, size, _RUN_BYTES, len(groups))
+    ]
 
 
-def _open(run: _Run, fetched: Mapping[RowGroup, Fetched]) -> DictionaryChunks | None:
+def _open(run: _Run, held: Held) -> DictionaryChunks | None:
     recipe, chunks, data = run.recipe, [], []
     assert recipe.source
     for group in run.groups:
         chunks.append(chunk := group.chunks[recipe.leaf])
-        data.append(fetched[group][chunk.span])
+        data.append(held[group.source.reader][chunk.span])
     return open_chunks(chunks, data, recipe.source, recipe.layout)
 
 

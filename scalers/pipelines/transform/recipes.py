@@ -58,16 +58,17 @@ class Recipes:
     Attributes:
         by_output: Each output's recipe, by the output's name.
         edit: What happens to the file's columns.
+        keys_read: The folders' keys that some output depends on.
         verified: The keys that are both stored and in a folder's name, and must agree with it.
         per_file: What the recipes by value share, which depends on folders alone.
-        per_group: What the other recipes share, which is computed for each row group.
+        per_group: What the other recipes share, which is computed for each band of row groups.
     """
 
     def __init__(
         self, plan: Plan, schema: Schema, folder_keys: Collection[str], declared: Mapping[str, Declaration]
     ) -> None:
         self.schema, self.folder_keys = schema, folder_keys
-        stored = schema.columns
+        self.keys_read, stored = plan.inputs.keys() & folder_keys, schema.columns
         outputs = [
             each
             for each in plan.outputs

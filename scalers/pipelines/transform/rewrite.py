@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from functools import partial
 from itertools import groupby
 from typing import BinaryIO
 
 import msgspec
 
 from scalers.dataset.listing import DataFile
-from scalers.dataset.reader import ParquetFile
+from scalers.dataset.reader import ParquetFile, decode_by_arrow
 from scalers.errors import DataError
 from scalers.execution.cancel import Token
 from scalers.parquet.chunk import Chunk
@@ -19,7 +18,7 @@ from scalers.parquet.splice import Splicer
 from scalers.pipelines.transform import stamp, stretches
 from scalers.pipelines.transform.job import Job, Written
 from scalers.pipelines.transform.source_file import RowGroup, SourceFile
-from scalers.threads import core_held, one_at_a_time, parallel_map
+from scalers.threads import core_held, one_at_a_time
 
 _SMALL_FILE_BYTES = 512 << 10
 _PARALLEL_FILE_BYTES = 4 << 20
@@ -49,7 +48,7 @@ def _rewrite(job: Job, files: Sequence[DataFile], token: Token) -> list[Written]
         opened = dict(_open(job, file) for file in files)
         work = list(stretches.cut([group for groups in opened.values() for group in groups]))
     written = []
-    with closing(parallel_map(partial(stretches.make, token=token), work, is_large)) as progress:
+    with closing(stretches.make_in_order(work, token, is_large)) as progress:
         for source, groups in opened.items():
             takes_a_core = source.file.store.is_local and not is_small
             with (
@@ -66,7 +65,7 @@ def _rewrite(job: Job, files: Sequence[DataFile], token: Token) -> list[Written]
 def _open(job: Job, file: DataFile) -> tuple[SourceFile, list[RowGroup]]:
     with ParquetFile(file.store, file.file, tail=file.file.size if _is_small(file) else None) as reader:
         refuse_self_references(
-            reader.footer, lambda group, column: reader.decode_columns([group], [column])[0]
+            reader.footer, lambda group, column: decode_by_arrow({reader: [group]}, [column])[0]
         )
         source = SourceFile(file, reader, job.recipes)
         return source, source.row_groups()
@@ -89,7 +88,6 @@ def _splice(
     for group in groups:
         fields = source.revision.group_fields(group.metadata.fields)
         splicer.add_group(fields, group.metadata.rows, in_order(group))
-        group.shared = None
     splicer.finish(source.revision.file_fields(source.footer, {stamp.KEY: _stamp(job, source, splicer)}))
     size = source.footer.size + sum([chunk.size for group in groups for chunk in group.chunks])
     return Written(source.footer.rows, size, splicer.position, routes, source.notices.reports)

@@ -1,7 +1,6 @@
 """A file that is being rewritten, and its row groups, which collect their new chunks as they are made."""
 
 import threading
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,15 +11,13 @@ from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
 from scalers.formula.evaluate import Column as Values
 from scalers.notices import Notices
-from scalers.parquet.chunk import Chunk, SourceChunk, Span, source_chunks
+from scalers.parquet.chunk import Chunk, SourceChunk, source_chunks
 from scalers.parquet.footer import Group
 from scalers.parquet.new_column import NewColumn
 from scalers.parquet.revision import Revision
 from scalers.pipelines.transform.recipes import RecipeCache
 
 Route = Literal["copy", "dictionary", "recode"]
-# The bytes of some of a row group's chunks.
-Fetched = Mapping[Span, bytes]
 
 
 class SourceFile:
@@ -52,16 +49,30 @@ class SourceFile:
 
 @dataclass(eq=False)
 class RowGroup:
-    """Threads may work on different columns at once.
-
-    Attributes:
-        made: The chunks that wait to be written, by their keys.
-        shared: What its recoded columns have in common, once the first of them has computed it.
-    """
+    """`made` has the chunks that wait to be written, by their keys. Threads may add to it at once."""
 
     source: SourceFile
     metadata: Group
     chunks: list[SourceChunk]
     made: dict[int | str, tuple[Route, Chunk]] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> object:
+        """Row groups of one kind can be decoded, computed and encoded as if they were one."""
+        source, footer = self.source, self.source.footer
+        folders = [key for key in source.file.keys if key[0] in source.recipes.keys_read]
+        # PyArrow knows a file's faults by its writer.
+        writer = source if footer.understates_sizes else footer.writer
+        return source.recipes, folders, writer, [chunk.codec for chunk in self.chunks], not self.metadata.rows
+
+
+@dataclass(eq=False)
+class Band:
+    """Consecutive row groups of one kind, which share the cost of each call to a library.
+
+    `shared` is what its recoded columns have in common, once the first of them has computed it.
+    """
+
+    groups: list[RowGroup]
     shared: dict[str, Values] | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
