@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from itertools import groupby
 from typing import BinaryIO
 
@@ -50,12 +50,8 @@ def _rewrite(job: Job, files: Sequence[DataFile], token: Token) -> list[Written]
     written = []
     with closing(stretches.make_in_order(work, token, is_large)) as progress:
         for source, groups in opened.items():
-            takes_a_core = source.file.store.is_local and not is_small
-            with (
-                job.publish(source.file) as output,
-                core_held() if takes_a_core else one_at_a_time(is_small),
-                source.reader,
-            ):
+            core = core_held() if source.file.store.is_local else nullcontext()
+            with job.publish(source.file) as output, core, source.reader:
                 written.append(_splice(job, source, groups, progress, output))
                 source.reader.verify()
                 token.check()
