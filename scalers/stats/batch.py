@@ -118,7 +118,6 @@ class Batch:
             added = [moments.combine(by_group[view, feature][:, :, None]) for feature in features]
             found.moments[:, :, 0], has_moments[:] = np.hstack(added), True
         elif view == RAW and self.weights[()] is None:
-            frame = frame.rechunk()  # once, for the moments and for any summaries
             found.moments[:, :, 0], trusted = moments.of_frame(frame)
             has_moments = trusted
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from scalers.column_types import Feature
 from scalers.errors import LimitError
-from scalers.ragged import Array
+from scalers.ragged import Array, offsets_of
 from scalers.stats import groups, moments
 from scalers.stats.summary import Summary
 from scalers.threads import parallel_map
@@ -134,9 +134,11 @@ class Numbers:
             },
         }
         if self.summaries:
-            joined = Summary.join(list(self.summaries.values()))
+            summaries = self.summaries.values()
             columns["summarised"] = pl.Series([self.positions[feature] for feature in self.summaries])
-            columns |= {f"summary_{name}": pl.Series(getattr(joined, name)) for name in _SUMMARY_PARTS}
+            columns["summary_offsets"] = pl.Series(offsets_of(np.hstack([each.sizes for each in summaries])))
+            for name in _SUMMARY_PARTS[1:]:
+                columns[f"summary_{name}"] = _end_to_end([getattr(each, name) for each in summaries])
         return columns
 
     @staticmethod
@@ -151,6 +153,12 @@ class Numbers:
                 summaries[features[position]] = joined.slice(number * len(rows), (number + 1) * len(rows))
         keys = pl.DataFrame([columns[f"key{at}"].alias(f"key{at}") for at in range(len(view.keys))])
         return Numbers(keys, rows, features, fields.reshape(len(fields), len(features), len(rows)), summaries)
+
+
+def _end_to_end(arrays: Sequence[Array]) -> pl.Series:
+    """As the chunks of one series, since summaries may be too large to copy."""
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    return pl.concat([pl.Series(array.astype(dtype, copy=False)) for array in arrays], rechunk=False)
 
 
 def refuse_too_many(view: View, group_count: int, feature_count: int) -> None:
@@ -169,19 +177,25 @@ def refuse_too_many(view: View, group_count: int, feature_count: int) -> None:
 def _merge_moments(
     parts: Sequence[Numbers], places: Sequence[Array], features: list[Feature], size: int
 ) -> Array:
-    # Only a group that several parts have needs arithmetic.
-    is_shared = np.bincount(np.concatenate(places), minlength=size) > 1
-    shared_places, count = is_shared.cumsum() - 1, int(is_shared.sum())
+    """Only a group that several parts have needs arithmetic. The others are copied."""
+    # The cells of all the parts will lie end to end, then an empty one, and then those that were combined.
+    starts = offsets_of(np.array([len(place) for place in places]))
+    empty = starts[-1]
+    in_parts = np.full((len(parts), size), empty)
+    for own, place, start in zip(in_parts, places, starts, strict=False):
+        own[place] = np.arange(start, start + len(place))
+    shared = np.flatnonzero((in_parts < empty).sum(axis=0) > 1)
+    chosen, in_parts = in_parts.min(axis=0), in_parts[:, shared]
+    chosen[shared] = empty + 1 + np.arange(len(shared))
     merged = np.empty((len(moments.FIELDS), len(features), size))
     step = max(1, _CELLS_AT_ONCE // (size * len(parts)))
-    for start in range(0, len(features), step):
-        some = features[start : start + step]
-        target, stacked = merged[:, start : start + step], moments.empty(len(parts), len(some), count)
-        for number, (part, place) in enumerate(zip(parts, places, strict=True)):
-            found = part.moments_of(some)
-            if count < size:
-                target[:, :, place] = found
-                found, place = found[:, :, is_shared[place]], place[is_shared[place]]
-            stacked[:, number][:, :, shared_places[place]] = found
-        target[:, :, slice(None) if count == size else is_shared] = moments.combine(stacked)
+
+    def merge_some(first: int) -> None:
+        some = features[first : first + step]
+        room = moments.empty(len(some), 1 + len(shared))
+        cells = np.concatenate([*(part.moments_of(some) for part in parts), room], axis=2)
+        cells[:, :, empty + 1 :] = moments.combine(cells.take(in_parts, axis=2).swapaxes(1, 2))
+        merged[:, first : first + step] = cells.take(chosen, axis=2)
+
+    list(parallel_map(merge_some, range(0, len(features), step)))
     return merged

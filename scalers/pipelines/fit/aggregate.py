@@ -26,7 +26,7 @@ from scalers.threads import parallel_map
 BATCH_ROWS = 1 << 20
 SORTED_ROWS = 1 << 23
 
-_BLOCK_VALUES = 1 << 24
+_BLOCK_VALUES = 1 << 23
 _TEXT_WIDTH = 3  # a row of text takes about as much memory as this many numbers
 
 
@@ -98,7 +98,7 @@ class _Aggregator:
         partitions: Runs,
     ) -> None:
         kept, rows, weights, _ = self.selection = selection
-        self.numeric, self.is_sampled = wanted.numbers[RAW], len(partitions.ids) > 0
+        self.numeric = wanted.numbers[RAW]
         if kept is not None:
             controls = {name: column.filter(kept) for name, column in controls.items()}
         text = {name for name, kind in layout.types if kind in column_types.TEXT}
@@ -110,13 +110,11 @@ class _Aggregator:
 
     def add(self, names: list[str], block: pl.DataFrame) -> None:
         """Measure a block, whose columns are `names` in order."""
-        if not names:
-            return
-        block = block if self.selection.kept is None else block.filter(self.selection.kept)
-        block = block.rechunk() if self.is_sampled else block  # a sample is slow to draw from chunks
-        self.counter.add(names, block)
-        self.sampler.add(names, block)
-        self.numbers.add(*_only(names, block, self.numeric))
+        if names:
+            block = (block if self.selection.kept is None else block.filter(self.selection.kept)).rechunk()
+            self.counter.add(names, block)
+            self.sampler.add(names, block)
+            self.numbers.add(*_only(names, block, self.numeric))
 
     def add_encoded(self, rows: Rows, names: list[str]) -> list[str]:
         """Measure columns from their dictionaries and indices. Returns those that are not stored so."""
