@@ -28,7 +28,7 @@ class Folds(NamedTuple):
         use_polars()
         column = keys.canonical(column.alias(""))
         numbers = _checksums(column) if self.is_text else _whole_numbers(column)
-        whole = numbers.fill_null(0).to_numpy()
+        whole = (numbers.fill_null(0) if numbers.has_nulls() else numbers).to_numpy()
         folds: Array = (whole - whole // self.number * self.number).astype(
             np.int64
         )  # five times as fast as `%`

@@ -8,37 +8,39 @@ import polars as pl
 
 from scalers.ragged import Array
 
-NULL, TOO_LONG = np.uint64(0), np.uint64(2**64 - 1)
+NULL, NOT_SHORT = np.uint64(0), np.uint64(2**64 - 1)
 
 _MOST_BYTES = 8
-# Each of the text's bytes gets 1 added, to tell a zero byte from padding. UTF-8 has no byte over 0xF4, so
-# nothing carries. The whole gets 1 more, to tell empty text from null.
+# By the text's size: 1 for each of its bytes, to tell a zero byte from padding, and 1 more for the whole, to
+# tell empty text from null.
 _ADDED = np.array(
     [int.from_bytes((b"\1" * size).ljust(_MOST_BYTES, b"\0")) + 1 for size in range(_MOST_BYTES + 1)],
     np.uint64,
 )
+# Adding to a byte this large could carry. UTF-8 has none, but PyArrow does not check a file's text.
+_NOT_UTF8 = 0xFE
 # An Arrow string view: the text's size, then up to 12 bytes of it, padded with zeros.
 _VIEW = np.dtype({"names": ["size", "start"], "formats": ["<u4", ">u8"], "itemsize": 16})
 
 
 def as_numbers(text: pl.Series) -> Array:
-    """A number for each text, in the texts' order, with `NULL` for null and `TOO_LONG` for longer text."""
+    """A number for each text, in the order of the texts' bytes; or else `NULL` or `NOT_SHORT`."""
     if not len(text):
         return np.empty(0, np.uint64)
     array = text.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     views = np.frombuffer(array.buffers()[1], _VIEW, len(array), array.offset * _VIEW.itemsize)
-    sizes = views["size"].astype(np.intp)
-    numbers = _ADDED.take(sizes, mode="clip")
-    numbers += views["start"]
-    numbers[sizes > _MOST_BYTES] = TOO_LONG
+    sizes, numbers = views["size"].astype(np.intp), views["start"].astype(np.uint64)
+    not_utf8 = np.flatnonzero(numbers.view(np.uint8) >= _NOT_UTF8) // _MOST_BYTES
+    numbers += _ADDED.take(sizes, mode="clip")
+    numbers[sizes > _MOST_BYTES] = numbers[not_utf8] = NOT_SHORT
     if array.null_count:
         numbers[text.is_null().to_numpy()] = NULL
     return numbers
 
 
 def all_as_numbers(column: pl.Series) -> Array | None:
-    """`as_numbers`, if the column is text and none of it is too long."""
+    """`as_numbers`, if the column is text and all of it is short."""
     if column.dtype != pl.String:
         return None
     numbers = as_numbers(column)
-    return None if numbers.max(initial=NULL) == TOO_LONG else numbers
+    return None if numbers.max(initial=NULL) == NOT_SHORT else numbers

@@ -14,6 +14,7 @@ import scalers
 from scalers import ragged
 from scalers.dataset import reader
 from scalers.formula import numpy_backend
+from scalers.key_table import KeyTable
 from scalers.ragged import Lists
 from scalers.stats import groups
 from tests.parquet.editing import writer_options
@@ -60,17 +61,46 @@ def test_dictionaries_give_the_statistics_of_their_rows(tmp_path_factory, seed, 
     assert by_entries.result.reports == by_rows.result.reports
 
 
-@given(
-    st.lists(
-        st.none() | st.builds(str.__add__, st.sampled_from(["", "user_00"]), st.text("a\0é1", max_size=9)),
-        unique=True,
-    )
-)
-def test_text_is_sorted_by_its_bytes_with_null_first(texts):
-    order = groups.sorting_order(pl.Series(texts, dtype=pl.String))
-    assert [texts[at] for at in order] == sorted(
-        texts, key=lambda text: (text is not None, (text or "").encode())
-    )
+def unchecked_text(values):
+    """Bytes as text, as PyArrow reads a file's even if they are not UTF-8."""
+    return pl.Series(pa.array(values, pa.binary()).view(pa.string()))
+
+
+def texts_of(pieces, most):
+    return st.lists(st.none() | st.lists(st.sampled_from(pieces), max_size=most).map(b"".join))
+
+
+PIECES = [b"a", b"b", b"\0", "é".encode()]
+TEXTS = texts_of(PIECES, 4) | texts_of(PIECES, 9) | texts_of([*PIECES, b"\xff", b"\xfe" * 8], 2)
+
+
+@given(TEXTS, st.integers(0, 2))
+def test_short_text_and_any_other_is_numbered_in_the_order_of_its_bytes(texts, skipped):
+    distinct, ids = groups.number_keys(unchecked_text(texts)[skipped:].alias("key0").to_frame())
+    expected = sorted(set(texts[skipped:]), key=lambda text: (text is not None, text))
+    assert distinct["key0"].cast(pl.Binary).to_list() == expected
+    assert [expected[at] for at in ids] == texts[skipped:]
+
+
+@given(TEXTS.filter(any), TEXTS)
+def test_short_text_and_any_other_is_found_only_where_its_bytes_are(known, new):
+    places = {text: at for at, text in enumerate(dict.fromkeys(known))}
+    wanted = [*known, *new, *(text + ending for text in filter(None, known) for ending in (b"\0", b"a" * 8))]
+    found = KeyTable([unchecked_text(list(places))]).find([unchecked_text(wanted)])
+    assert found.tolist() == [places.get(text, -1) for text in wanted]
+
+
+def test_text_that_is_not_utf8_is_not_taken_for_its_neighbour():
+    table = KeyTable([pl.Series(["b", None])])
+    assert table.find([unchecked_text([b"a\xff", b"\xfe" * 8, b"b"])]).tolist() == [-1, -1, 0]
+
+
+@given(st.lists(st.tuples(st.integers(-3, 3), st.integers(0, 2)), min_size=1), st.booleans())
+def test_integers_in_a_narrow_range_are_numbered_as_those_far_apart(rows, far_apart):
+    rows = [(first * 10 ** (17 * far_apart), second) for first, second in rows]
+    distinct, ids = groups.number_keys(pl.DataFrame(rows, ["key0", "key1"], orient="row"))
+    assert distinct.rows() == sorted(set(rows))
+    assert [distinct.row(at) for at in ids.tolist()] == rows
 
 
 @given(st.lists(st.floats(allow_nan=False), max_size=8).map(sorted), st.lists(st.floats(), min_size=1))
