@@ -43,14 +43,15 @@ def _is_missing(x: Any) -> Any:
 
 
 def _number(x: Array | pl.Series) -> Array:
-    return (floats.numbers(x) if isinstance(x, pl.Series) else x).astype(np.float64, copy=False)
+    """A column of a matrix is copied, since every operation on it would be slow."""
+    return (floats.numbers(x) if isinstance(x, pl.Series) else x).astype(np.float64, order="C", copy=False)
 
 
 def _matrix(named_width: tuple[str, int], x: Array | pl.Series) -> Array:
     if isinstance(x, pl.Series):
         name, width = named_width
         return _number(floats.elements(x, name, width)[0]).reshape(len(x), width)
-    return _number(x)
+    return x.astype(np.float64, copy=False)
 
 
 def as_series(*values: Any) -> list[pl.Series]:

@@ -19,8 +19,9 @@ from scalers.formula.tree import Expr, walk
 from scalers.notices import Notices
 from scalers.threads import busy
 
-# Polars expressions are trees, so a node that is used twice is written twice.
-_MOST_NATIVE_NODES = 200
+# Polars expressions are trees, so a node that is used twice is computed twice. Past this size, the
+# Python function is the quicker.
+_MOST_NATIVE_NODES = 64
 _NATIVE: WeakKeyDictionary[Output, pl.Expr | None] = WeakKeyDictionary()
 
 

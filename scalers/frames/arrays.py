@@ -1,6 +1,7 @@
 """NumPy arrays. A step's columns are computed as one matrix where they can be."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -80,14 +81,17 @@ class ArrayTransform:
         y = np.empty(
             (len(x), sum(map(len, written.values()))), dtype, order="F" if x.flags.f_contiguous else "C"
         )
-        for name in kept:
-            y[:, written[name]] = x[:, read[name]]
+        # Columns that move equally far are copied as one slice. Any between them are overwritten below.
+        for shift, run in groupby(kept, lambda name: written[name].start - read[name].start):
+            alike = list(run)
+            start, stop = read[alike[0]].start, read[alike[-1]].stop
+            y[:, start + shift : stop + shift] = x[:, start:stop]
 
         for outputs, evaluator in self._matrices:
             places = as_index([written[output.name][0] for output in outputs])
-            source = x[:, as_index([read[output.source][0] for output in outputs])]
+            matrix = x[:, as_index([read[output.source][0] for output in outputs])]
             part = y[:, places]
-            evaluator.fill([part], {_MATRIX: source}, len(x), notices)
+            evaluator.fill([part], {_MATRIX: matrix}, len(x), notices)
             if not isinstance(places, slice):
                 y[:, places] = part
 
