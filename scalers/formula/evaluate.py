@@ -67,17 +67,14 @@ class Evaluator:
         blanks = {blank: np.empty(rows, bool) for blank in self._blanks}
         targets, step = [*blanks.values(), *results], self._block_rows
         if rows <= step:
-            self._fill_block(self._program, targets, columns, slice(0, rows), notices)
+            self._fill_block(targets, columns, slice(0, rows), notices)
             return blanks
-        is_tiled = rows > 2 * step and all(np.ndim(y) == 2 and y.flags.c_contiguous for y in results)
-        whole_blocks = self._program.tiled(step) if is_tiled else self._program
 
         def work(starts: range) -> None:
             for start in starts:
                 own = slice(start, min(start + step, rows))
                 block = {name: _rows_of(columns[name], own) for name in self._inputs}
-                program = whole_blocks if own.stop - start == step else self._program
-                self._fill_block(program, targets, block, own, notices)
+                self._fill_block(targets, block, own, notices)
 
         starts, each = range(0, rows, step), max(1, _BLOCKS_PER_THREAD // max(len(results), 1))
         list(parallel_map(work, [starts[at : at + each] for at in range(0, len(starts), each)]))
@@ -85,7 +82,7 @@ class Evaluator:
 
     @np.errstate(all="ignore")
     def _fill_block(
-        self, program: Program, targets: list[Any], block: Mapping[str, Column], rows: slice, notices: Notices
+        self, targets: list[Any], block: Mapping[str, Column], rows: slice, notices: Notices
     ) -> None:
         count = rows.stop - rows.start
         stores: list[Any] = []
@@ -93,7 +90,7 @@ class Evaluator:
             stores.append(partial(apply_check, check, rows=count, columns=block, notices=notices))
         for target in targets:
             stores.append(partial(_store_keys, target, rows) if isinstance(target, dict) else target[rows])
-        program.store(block, stores)
+        self._program.store(block, stores)
 
 
 def _store_keys(by_first_row: dict[int, pl.Series], rows: slice, value: Any) -> None:

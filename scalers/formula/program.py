@@ -1,7 +1,6 @@
 """Trees as a list of NumPy calls, in which a node that they share is computed once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from scalers.formula.numpy_backend import FUNCTIONS
 from scalers.formula.tree import Expr, walk
 
 # The nodes that NumPy can compute straight into an array that is given.
-ELEMENTWISE = {op: getattr(np, op) for op in ("add", "subtract", "multiply", "divide", "minimum", "maximum")}
+_UFUNCS = {op: getattr(np, op) for op in ("add", "subtract", "multiply", "divide", "minimum", "maximum")}
 
 
 class _Call(NamedTuple):
@@ -37,7 +36,7 @@ class Program:
     def __init__(
         self, roots: Sequence[Expr], functions: Mapping[str, Callable[..., Any]] = FUNCTIONS
     ) -> None:
-        self._nodes = nodes = walk(roots)
+        nodes = walk(roots)
         places = {node: place for place, node in enumerate(nodes)}
         last_use = {places[arg]: place for place, node in enumerate(nodes) for arg in node.args}
         self._roots = [places[root] for root in roots]
@@ -56,7 +55,7 @@ class Program:
                 function = functions[node.op] if node.data is None else partial(functions[node.op], node.data)
                 args, own = [places[arg] for arg in node.args], numbers.get(place, [])
                 spent = [each for each in (*args, place) if last_use.get(each, place) == place]
-                ufunc = ELEMENTWISE.get(node.op) if len(own) == 1 and place in spent else None
+                ufunc = _UFUNCS.get(node.op) if len(own) == 1 and place in spent else None
                 self._calls.append(_Call(place, function, args, spent, own, ufunc))
                 if node.op == "matrix":
                     self.width = max(self.width, node.data[1])
@@ -85,16 +84,6 @@ class Program:
                     _put(targets[number], values[place])
             for each in spent:
                 values[each] = None
-
-    def tiled(self, rows: int) -> "Program":
-        """For matrices of this many rows. NumPy is slow to repeat a short row of constants by itself."""
-        other_uses = {arg for node in self._nodes if node.op not in ELEMENTWISE for arg in node.args}
-        program = copy(self)
-        program._start = [
-            np.tile(value, (rows, 1)) if np.ndim(value) == 1 and node not in other_uses else value
-            for node, value in zip(self._nodes, self._start, strict=True)
-        ]
-        return program
 
     def _with_columns(self, columns: Mapping[str, Any]) -> list[Any]:
         values = self._start.copy()

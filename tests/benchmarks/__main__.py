@@ -16,7 +16,12 @@ from tests.benchmarks.measure import Report, describe_machine
 from tests.support.servers import FAKE_AWS
 
 GROUPS = {
-    "table": [whole_table.whole_table, whole_table.whole_table_variants, whole_table.counting],
+    "table": [
+        whole_table.whole_table,
+        whole_table.whole_table_variants,
+        whole_table.one_hot,
+        whole_table.counting,
+    ],
     "files": [
         speed.standard_fit,
         speed.grouped_fit,

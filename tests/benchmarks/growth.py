@@ -22,24 +22,28 @@ def pairs(groups):
 
 def many_groups_in_small_files(datasets, report):
     frame, output = pairs(datasets.sized(1_000_000)), datasets.folder / "output"
-    fitted = scalers.fit(frame, scalers.Standard(["x"], by=["key"]))
+    few_groups = pairs(datasets.sized(10_000)).sample(len(frame), with_replacement=True, seed=0)
+    files = datasets.sized(500, least=10)
 
-    def in_files(count):
-        rows = -(-len(frame) // count)
-        return datasets.written(
-            f"pairs-{count}", count, lambda _, at: frame.slice(at * rows, rows).to_arrow()
+    def job(name, rows, count):
+        each = -(-len(rows) // count)
+        source = datasets.written(
+            f"{name}-{count}", count, lambda _, at: rows.slice(at * each, each).to_arrow()
         )
+        fitted = scalers.fit(rows.unique(), scalers.Standard(["x"], by=["key"]))
+        return partial(scalers.transform, source, output / source.name, fitted), output / source.name, rows
 
-    sources = {"many": in_files(datasets.sized(500, least=10)), "few": in_files(4)}
-    best = race(
-        {name: partial(scalers.transform, source, output / name, fitted) for name, source in sources.items()},
-        lambda name: remove(output / name),
-    )
-    for name in sources:
-        agree(pl.read_parquet(output / name / "*.parquet")["x"], frame["expected"])
+    jobs = {
+        "ours": job("pairs", frame, files),
+        "the same rows in 4 files": job("pairs", frame, 4),
+        "as many rows and files at 10,000 groups": job("few-pairs", few_groups, files),
+    }
+    best = race({name: run for name, (run, _, _) in jobs.items()}, lambda name: remove(jobs[name][1]))
+    for name, (_, written, rows) in jobs.items():
+        agree(pl.read_parquet(written / "*.parquet")["x"], rows["expected"])
+        if name != "ours":
+            report.ratio("grouped transform, 1M groups: 500 small files", best["ours"], name, best[name], 0.5)
     remove(output)
-    work = "grouped transform, 1M groups: 500 small files"
-    report.ratio(work, best["many"], "the same rows in 4 files", best["few"], 0.5)
 
 
 def ten_rows(datasets, report):

@@ -25,6 +25,8 @@ def jobs(datasets, bucket, output):
         yield f"robust fit: {name}", datasets[name], {"method": "Robust"}
     for name in ("lineitem", "tall", "wide", "small"):
         yield f"transform: {name}", datasets[name], {"fit": False, "output": output}
+    by_store = {"fit": False, "output": output, "by": ["store"]}
+    yield "transform by store: tall in small row groups", datasets["tall in small row groups"], by_store
     yield "fit and transform: one file", datasets.one_file(), {"output": output}
     data = datasets.generated("s3", 500, 2000, 16, per_partition=10)
     bucket.fs.put(str(data.path), f"{bucket.name}/data", recursive=True, batch_size=8)

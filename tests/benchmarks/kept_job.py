@@ -24,8 +24,8 @@ def two_workers():
 
 
 @cache
-def fitted_once(source, columns):
-    return scalers.fit(source, scalers.Standard(columns))
+def fitted_once(source, columns, by):
+    return scalers.fit(source, scalers.Standard(columns, by=by))
 
 
 def job(source, columns, method="Standard", by=(), fit=True, output=None, cluster=False, **options):
@@ -35,7 +35,7 @@ def job(source, columns, method="Standard", by=(), fit=True, output=None, cluste
     if fit:
         fitted = scalers.fit(source, getattr(scalers, method)(columns, by=by), **options)
     else:
-        fitted = fitted_once(source, tuple(columns))
+        fitted = fitted_once(source, tuple(columns), tuple(by))
     if output:
         scalers.transform(source, output, fitted)
     return scalers.__file__, fitted.parameters["center"].head(100).to_list()

@@ -67,7 +67,9 @@ def cases(numbers):
     yield Case("ordinal", text, preprocessing.OrdinalEncoder, has_groups=False)
     encoder = partial(preprocessing.OneHotEncoder, sparse_output=False, dtype=np.int8)
     yield Case("onehot", ["kind"], encoder, has_groups=False)
-    yield one_way("frequency", text, partial(preprocessing.OrdinalEncoder, min_frequency=1), has_groups=False)
+    yield one_way(
+        "frequency", ["store"], partial(preprocessing.OrdinalEncoder, min_frequency=1), has_groups=False
+    )
     yield one_way(
         "target", text, preprocessing.TargetEncoder, {"target": "label", "fold_by": "id"}, has_groups=False
     )

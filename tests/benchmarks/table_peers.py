@@ -42,6 +42,17 @@ def with_polars(data, output):
     scan.with_columns(*scaled, *codes).sink_parquet(output, compression="snappy", sync_on_close="all")
 
 
+def one_hot_with_polars(data, names, output):
+    scan = pl.scan_parquet(data.files, hive_partitioning=False)
+    found = pl.collect_all([scan.select(pl.col(name).unique().sort()) for name in names], engine="streaming")
+    flags = [
+        (pl.col(name) == value).cast(pl.Int8).alias(f"{name}_{value}")
+        for name, values in zip(names, found, strict=True)
+        for value in values[name]
+    ]
+    scan.with_columns(flags).drop(names).sink_parquet(output, compression="snappy", sync_on_close="all")
+
+
 def count_with_duckdb(data):
     """A connection with a view `source`, and a table of the frequent values of each text column."""
     connection = duckdb.connect()

@@ -148,6 +148,27 @@ def whole_table_ray(datasets, report, ray_python):
             against_cluster(datasets, report, "Ray Data", with_ray, call.stop, note, ours)
 
 
+def one_hot(datasets, report):
+    data = datasets.clicks()
+    names = list(data.text[:7])  # those with up to 27 values
+    outputs = {who: datasets.folder / f"output-{who}" for who in ("ours", "peer")}
+
+    def ours():
+        scalers.transform(data.path, outputs["ours"], scalers.fit(data.path, scalers.OneHot(names)))
+
+    peer = partial(table_peers.one_hot_with_polars, data, names, outputs["peer"])
+    best = race({"ours": ours, "peer": peer}, lambda who: remove(outputs[who]))
+    flags = pl.col(r"^t\d+_.*$")
+    assert (
+        pl.read_parquet(outputs["ours"] / "*.parquet")
+        .select(flags)
+        .equals(pl.read_parquet(outputs["peer"]).select(flags))
+    )
+    report.ratio("one-hot of 7 columns: clicks", best["ours"], "Polars", best["peer"])
+    for output in outputs.values():
+        remove(output)
+
+
 def counting(datasets, report):
     for name in ("clicks", "lineitem"):
         with report.attempt(f"counting alone: {name}"):
