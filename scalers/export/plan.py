@@ -3,9 +3,10 @@
 from collections.abc import Collection, Mapping
 
 from scalers import column_types
+from scalers.column_order import column_order
 from scalers.errors import ConfigError
 from scalers.formula.compile import Direction
-from scalers.formula.plan import NEW_ROWS_HINT, Plan, column_order
+from scalers.formula.plan import NEW_ROWS_HINT, Plan
 from scalers.model.scaler import FittedScaler
 
 

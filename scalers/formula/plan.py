@@ -1,6 +1,6 @@
 """A compiled transform: a tree for each new column, and where those columns go."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -107,24 +107,6 @@ class Plan:
                 raise DataError(
                     f"the column {output.name!r} is there already", "was this data scaled before?"
                 )
-
-
-def column_order(names: Iterable[str], outputs: Sequence[Output]) -> list[str | Output]:
-    """The columns of a result: the name of one that stays, or an output."""
-    names = list(names)
-    present = set(names)
-    in_place: dict[str, list[Output]] = {}
-    at_the_end = []
-    for output in outputs:
-        if place := [name for name in output.replaces if name in present]:
-            in_place.setdefault(place[0], []).append(output)
-        else:
-            at_the_end.append(output)
-    replaced = {name for output in outputs for name in output.replaces}
-    ordered: list[str | Output] = []
-    for name in names:
-        ordered += in_place.get(name, []) if name in replaced else [name]
-    return [*ordered, *at_the_end]
 
 
 def _check_type(name: str, role: Role, kind: str) -> None:

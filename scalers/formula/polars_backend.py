@@ -13,8 +13,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
+from scalers.column_order import column_order
 from scalers.formula.evaluate import Evaluator
-from scalers.formula.plan import Output, column_order
+from scalers.formula.plan import Output
 from scalers.formula.tree import Expr, walk
 from scalers.notices import Notices
 from scalers.threads import busy

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from scalers import floats
+from scalers.column_order import column_order
 from scalers.errors import DataError, abridge, first_line
 from scalers.formula.compile import Compiler
 from scalers.formula.evaluate import Evaluator
-from scalers.formula.plan import Output, Plan, column_order
+from scalers.formula.plan import Output, Plan
 from scalers.formula.tree import Expr
 from scalers.notices import Notices
 from scalers.ragged import Array

@@ -15,7 +15,7 @@ from scalers.formula.plan import Output
 from scalers.frames.frame import Frame
 from scalers.parquet import annotations
 from scalers.parquet.annotations import pandas
-from scalers.parquet.changes import Change, Edit
+from scalers.parquet.changes import Change
 
 _WIDEST_POLARS_DECIMAL = 38
 _NAMES = {
@@ -106,5 +106,5 @@ class ArrowFrame(Frame):
             fields.append(pa.field(each.name, arrays[-1].type))
             dtype = None if each.keeps_type else each.polars_type(pl.Null())
             changes.append(Change(each.name, dtype, source=each.source, replaces=each.replaces))
-        metadata = annotations.rewrite(self._metadata, Edit(tuple(changes)))
+        metadata = annotations.rewrite(self._metadata, tuple(changes))
         return type(self.data).from_arrays(arrays, schema=pa.schema(fields, metadata or None))

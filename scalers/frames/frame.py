@@ -9,10 +9,11 @@ from typing import Any
 import polars as pl
 
 from scalers import column_types
+from scalers.column_order import column_order
 from scalers.errors import DataError
 from scalers.forks import use_polars
 from scalers.formula.evaluate import Column
-from scalers.formula.plan import Output, column_order
+from scalers.formula.plan import Output
 
 PLACE = "the frame"
 

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from scalers import floats, keys
+from scalers.column_order import column_order
 from scalers.errors import ConfigError, DataError
 from scalers.folds import Folds
 from scalers.formula.evaluate import apply_check
 from scalers.formula.numpy_backend import FUNCTIONS
-from scalers.formula.plan import Output, Plan, column_order
+from scalers.formula.plan import Output, Plan
 from scalers.formula.program import Program
 from scalers.key_table import KeyTable
 from scalers.notices import Notices

@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from scalers import column_types
+from scalers.column_order import column_order
 from scalers.errors import ConfigError, DataError, abridge, suggest
 from scalers.forks import use_polars
 from scalers.formula import polars_backend
 from scalers.formula.compile import Compiler, Direction
 from scalers.formula.evaluate import Evaluator
 from scalers.formula.fitted_step import FittedStep
-from scalers.formula.plan import Plan, column_order
+from scalers.formula.plan import Plan
 from scalers.frames import kinds
 from scalers.frames.arrays import ArrayTransform
 from scalers.frames.frame import PLACE

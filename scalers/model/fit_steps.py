@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import msgspec
@@ -126,14 +126,21 @@ class StepFitter:
 
     def _earlier(self, step: Step, link: Step, column: str) -> EarlierFit | None:
         """What the same method fitted for the column before, if it gives codes."""
-        if self.earlier is None or not link.gives_codes:
+        if not link.gives_codes:
             return None
-        alike_first = sorted(self.earlier, key=lambda fit: fit.settings.suffix != step.settings.suffix)
-        for fit in alike_first:
+        found = self._earlier_fits.get((link.method, column), {})
+        return found.get(step.settings.suffix) or next(iter(found.values()), None)
+
+    @cached_property
+    def _earlier_fits(self) -> dict[tuple[str, str], dict[str, EarlierFit]]:
+        """By method and column, and then by suffix."""
+        found: dict[tuple[str, str], dict[str, EarlierFit]] = {}
+        for fit in self.earlier or ():
+            column = fit.columns[0]
             for formula, parameters in fit.links:
-                if formula.method == link.method and fit.columns[0].name == column:
-                    return EarlierFit(parameters, fit.columns[0].indicators)
-        return None
+                by_suffix = found.setdefault((formula.method, column.name), {})
+                by_suffix.setdefault(fit.settings.suffix, EarlierFit(parameters, column.indicators))
+        return found
 
 
 def rank_error(statistics: Statistics, notices: Notices) -> float | None:

@@ -1,8 +1,7 @@
 """How an output file's columns differ from its source's."""
 
-from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 import pyarrow as pa
@@ -25,8 +24,7 @@ class Change(NamedTuple):
         optional: Whether it may hold nulls. Pages are carried over only if `source` says the same.
         source: The column that it is made from, which lends it a pandas label and a kind of list.
             The file need not have it, unless `dtype` is None.
-        replaces: Columns that go. The new one takes the place of the first of them that the file has,
-            else that of its own name, else it comes last. Changes with one place keep their order.
+        replaces: Columns that go. `column_order` says whose place it takes.
         like: How other files declare it. This overrides `dtype`, so that the files read as one table.
     """
 
@@ -42,28 +40,8 @@ class Change(NamedTuple):
         return isinstance(self.dtype, pl.List | pl.Array)
 
 
-class Edit(NamedTuple):
-    """All of a file's new columns, and the columns that go with nothing in their place."""
-
-    changes: tuple[Change, ...]
-    dropped: tuple[str, ...] = ()
-
-    def arrange(self, names: Iterable[str]) -> list[str | Change]:
-        """The output's columns in order: those of `names` that stay, and the changes."""
-        in_place_of: dict[str, list[Change]] = {name: [] for name in names}
-        at_end: list[Change] = []
-        gone = set(self.dropped)
-        for change in self.changes:
-            replaced = [name for name in (*change.replaces, change.name) if name in in_place_of]
-            gone.update(replaced)
-            if replaced:
-                in_place_of[replaced[0]].append(change)
-            else:
-                at_end.append(change)
-        arranged: list[str | Change] = []
-        for name, changes in in_place_of.items():
-            arranged += changes if name in gone else [name]
-        return [*arranged, *at_end]
+# All of a file's new columns.
+Edit: TypeAlias = tuple[Change, ...]
 
 
 @lru_cache(maxsize=64)

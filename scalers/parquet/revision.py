@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from scalers.column_order import column_order
 from scalers.parquet import annotations, thrift
 from scalers.parquet.changes import Edit
 from scalers.parquet.footer import Footer
@@ -60,7 +61,7 @@ class Revision:
 def _revise(schema: Schema, orders: Field | None, edit: Edit) -> Revision:
     leaves: list[int | NewColumn] = []
     elements = []
-    columns = edit.arrange(schema.columns)
+    columns = column_order(schema.columns, edit)
     for column in columns:
         if isinstance(column, str):
             leaves += schema.columns[column].leaves

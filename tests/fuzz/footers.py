@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scalers.errors import DataError
-from scalers.parquet.changes import Change, Edit
+from scalers.parquet.changes import Change
 from scalers.parquet.chunk import CopiedChunk, fetch, source_chunks
 from scalers.parquet.dictionary import open_chunks
 from scalers.parquet.excerpt import Excerpt, Piece
@@ -67,7 +67,7 @@ def exercise(data):
     changes = tuple(
         Change(name, pl.Float64(), True, name) for name, column in columns.items() if column.flat
     )[:3]
-    revision, splicer = Revision.of(footer, Edit(changes)), Splicer(len, read)
+    revision, splicer = Revision.of(footer, changes), Splicer(len, read)
     for group, sources in zip(footer.groups, source_chunks(footer), strict=True):
         if sources:
             excerpt = Excerpt([Piece(footer, [group])], list(columns.values()))

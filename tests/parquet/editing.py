@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from scalers.dataset import reader
 from scalers.dataset.disk import open_store
 from scalers.parquet import recode
-from scalers.parquet.changes import Edit
 from scalers.parquet.chunk import CopiedChunk, fetch, source_chunks
 from scalers.parquet.dictionary import open_chunks
 from scalers.parquet.remap import remap
@@ -85,7 +84,7 @@ def map_file(path, output, changes, function):
             made[name] = remap(opened, results[name], column)
         return made[name].pop(0)
 
-    _splice(source, output, Edit(tuple(changes)), mapped)
+    _splice(source, output, tuple(changes), mapped)
 
 
 def _splice(source, path, edit, make):

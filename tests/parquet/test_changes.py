@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import scalers
-from scalers.parquet.changes import Change, Edit
+from scalers.parquet.changes import Change
 from tests.parquet.editing import columns_of, edit_file
 from tests.support.files import read, write
 
@@ -59,7 +59,7 @@ WRITERS = {
 @pytest.mark.parametrize("writer", WRITERS)
 def test_text_becomes_any_type_and_filters_find_its_rows(writer, values):
     WRITERS[writer](pl.DataFrame({"k": ["a", "b", "c"], "id": [0, 1, 2]}))
-    edit_file(Edit((Change("k", values.dtype, source="k"),)), {"k": values})
+    edit_file((Change("k", values.dtype, source="k"),), {"k": values})
     assert pl.read_parquet("out.parquet")["k"].equals(values, check_dtypes=True)
     for row in (0, 2):
         found = pl.scan_parquet("out.parquet").filter(pl.col("k") == pl.lit(values[row : row + 1]).first())
@@ -77,7 +77,7 @@ def test_a_column_can_keep_its_own_type(name):
     write("in.parquet", table)
     column, [values] = columns_of("in.parquet", "k")
     assert column.type == name
-    edit_file(Edit((Change("k", None, source="k"),)), {"k": values.reverse()})
+    edit_file((Change("k", None, source="k"),), {"k": values.reverse()})
     assert read("out.parquet").schema == read("in.parquet").schema
     assert read("out.parquet")["k"].to_pylist() == table["k"].to_pylist()[::-1]
 
@@ -166,8 +166,11 @@ def test_columns_go_come_and_multiply_and_the_others_keep_their_bytes_and_order(
         "day": pl.Series([3, 3], dtype=pl.Int32),
     }
     changes = [Change(name, pl.Int8(), False, "k", replaces=("k",)) for name in ("k_a", "k_b", "k_c")]
-    changes += [Change("day", pl.Int32(), source="day"), Change("pq", pl.String(), replaces=("p", "q"))]
-    edit_file(Edit(tuple(changes), dropped=("gone",)), new)
+    changes += [
+        Change("day", pl.Int32(), source="day"),
+        Change("pq", pl.String(), replaces=("p", "q", "gone")),
+    ]
+    edit_file(tuple(changes), new)
     rows = [(1, 0, 0, 7, "p", 3), (0, 1, 0, 8, "p", 3)]
     assert duckdb.sql("FROM 'out.parquet'").fetchall() == pl.read_parquet("out.parquet").rows() == rows
     back = pd.read_parquet("out.parquet")

@@ -80,6 +80,21 @@ def test_one_group_is_thinned_as_it_would_be_among_others(shape):
     np.testing.assert_equal(vars(summary_of([values])), vars(summary_of([values, [1]]).take(np.array([0]))))
 
 
+@given(
+    st.sampled_from(list(SHAPES)),
+    st.lists(st.sampled_from([0, 1, 150, 900, 4000]), min_size=1, max_size=4),
+    st.booleans(),
+    st.integers(0, 99),
+)
+def test_a_batch_keeps_the_points_that_thinning_its_exact_summary_would(shape, sizes, is_weighted, seed):
+    random = np.random.default_rng(seed)
+    values = SHAPES[shape](random, sum(sizes))
+    weights = random.integers(1, 9, len(values)) / 4 if is_weighted else None
+    column, budget = moments.finite(values, np.cumsum([0, *sizes]), weights), 250 * len(sizes)
+    kept, thinned = summarise(column, budget), summarise(column, BUDGET).thin(budget, not is_weighted)
+    np.testing.assert_equal(vars(kept), vars(thinned))
+
+
 def test_large_groups_share_the_budget_and_small_ones_stay_exact():
     random = np.random.default_rng(0)
     groups = [random.normal(size=size) for size in (100, 50_000, 300, 20_000)]

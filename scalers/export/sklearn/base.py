@@ -9,10 +9,11 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from scalers.column_order import column_order
 from scalers.errors import ConfigError
 from scalers.export.sklearn import inputs, parameters, tables
 from scalers.export.sklearn.tables import Container
-from scalers.formula.plan import Plan, column_order
+from scalers.formula.plan import Plan
 from scalers.frames.transformer import Transformer
 from scalers.model.scaler import FittedScaler, load
 from scalers.ragged import Array

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from scalers import column_types
+from scalers.column_order import column_order
 from scalers.dataset.store import PathLike
 from scalers.errors import ConfigError, LimitError, suggest
 from scalers.export.plan import exported_plan, table_types
@@ -21,7 +22,7 @@ from scalers.export.sql.warehouses import ATHENA, BIGQUERY, DATABRICKS, REDSHIFT
 from scalers.export.sql.writer import Writer
 from scalers.export.ties import tolerant_comparisons
 from scalers.formula.compile import Direction
-from scalers.formula.plan import Output, Plan, column_order
+from scalers.formula.plan import Output, Plan
 from scalers.formula.tree import walk
 from scalers.model.scaler import FittedScaler, resolve
 from scalers.ragged import Lists

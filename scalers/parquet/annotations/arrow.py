@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
+from scalers.column_order import column_order
 from scalers.parquet.changes import Change, Edit, arrow_type
 
 KEY = b"ARROW:schema"
@@ -54,7 +55,9 @@ def rewrite(
     except _UNREADABLE:
         return _rewrite_by_polars(entry, edit)
     old = {field.name: field for field in schema}
-    fields = [old[column] if isinstance(column, str) else _field(column, old) for column in edit.arrange(old)]
+    fields = [
+        old[column] if isinstance(column, str) else _field(column, old) for column in column_order(old, edit)
+    ]
     return base64.b64encode(pa.schema(fields, rewrite_metadata(schema.metadata or {}) or None).serialize())
 
 
@@ -124,7 +127,7 @@ def _without_type(field: pa.Field | None) -> dict[bytes, bytes] | None:
 def _rewrite_by_polars(entry: bytes, edit: Edit) -> bytes:
     old = _read_by_polars(entry)
     schema = {}
-    for column in edit.arrange(old):
+    for column in column_order(old, edit):
         if isinstance(column, str):
             schema[column] = old[column]
             continue

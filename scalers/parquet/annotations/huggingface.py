@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from scalers.column_order import column_order
 from scalers.parquet.changes import Edit, arrow_type
 
 KEY = b"huggingface"
@@ -22,7 +23,7 @@ def rewrite(entry: bytes, edit: Edit) -> bytes:
     described = json.loads(entry)
     old = described["info"]["features"]
     features = {}
-    for column in edit.arrange(old):
+    for column in column_order(old, edit):
         if isinstance(column, str):
             features[column] = old[column]
         elif column.dtype is None:

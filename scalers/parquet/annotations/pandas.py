@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from scalers.column_order import column_order
 from scalers.parquet.changes import Change, Edit
 
 KEY = b"pandas"
@@ -31,7 +32,7 @@ def rewrite(entry: bytes, edit: Edit) -> bytes:
     described = json.loads(entry)
     old = {column.get("field_name", column["name"]): column for column in described["columns"]}
     columns = {}
-    for column in edit.arrange(old):
+    for column in column_order(old, edit):
         if isinstance(column, str):
             columns[column] = old[column]
         else:
@@ -39,7 +40,7 @@ def rewrite(entry: bytes, edit: Edit) -> bytes:
             label = old[column.name]["name"] if column.name in old else column.name
             columns[column.name] = {**types, "name": label, "field_name": column.name}
     index = [each for each in described["index_columns"] if not isinstance(each, str) or each in columns]
-    added = [change for change in edit.changes if change.name not in old]
+    added = [change for change in edit if change.name not in old]
     if added and (levels := described.get("column_indexes")):
         _label_added({name: column for name, column in columns.items() if name not in index}, added, levels)
     return json.dumps({**described, "index_columns": index, "columns": list(columns.values())}).encode()

@@ -12,7 +12,7 @@ from scalers.formula.evaluate import Evaluator
 from scalers.formula.plan import Output, Plan
 from scalers.formula.sharing import SharedWork
 from scalers.formula.tree import walk
-from scalers.parquet.changes import Change, Declaration, Edit
+from scalers.parquet.changes import Change, Declaration
 from scalers.parquet.plain import NumberLayout
 from scalers.parquet.schema import Column, Schema
 
@@ -81,7 +81,7 @@ class Recipes:
             for name in folder_keys
             if name in stored and name not in transformed and plan.inputs.get(name) == "key"
         }
-        self.edit = Edit(tuple(_change(output, stored.get(output.source), declared) for output in outputs))
+        self.edit = tuple(_change(output, stored.get(output.source), declared) for output in outputs)
 
         by_value: dict[str, list[Output]] = {}
         by_row: dict[object, list[Output]] = {}

@@ -90,7 +90,7 @@ def _splice(
 
 
 def _stamp(job: Job, source: SourceFile, splicer: Splicer) -> bytes:
-    changes = source.recipes.edit.changes
+    changes = source.recipes.edit
     columns = [change.name for change in changes]
     earlier: dict[str, list[str]] = {}
     if before := stamp.read_stamp(source.footer):

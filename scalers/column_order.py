@@ -1,0 +1,37 @@
+"""Where new columns go among the old ones, alike for files, frames, rows and exports."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol, TypeVar
+
+
+class NewColumn(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def replaces(self) -> tuple[str, ...]: ...
+
+
+New = TypeVar("New", bound=NewColumn)
+
+
+def column_order(names: Iterable[str], new_columns: Sequence[New]) -> list[str | New]:
+    """The columns of a result: the name of one that stays, or a new one.
+
+    A new column takes the place of the first that it replaces, else that of its own name, else it comes
+    last. Those with one place keep their order.
+    """
+    names = list(names)
+    present, gone = set(names), set[str]()
+    in_place: dict[str, list[New]] = {}
+    at_the_end = []
+    for column in new_columns:
+        if replaced := [name for name in (*column.replaces, column.name) if name in present]:
+            in_place.setdefault(replaced[0], []).append(column)
+            gone.update(replaced)
+        else:
+            at_the_end.append(column)
+    ordered: list[str | New] = []
+    for name in names:
+        ordered += in_place.get(name, []) if name in gone else [name]
+    return [*ordered, *at_the_end]
