@@ -6,12 +6,13 @@ Segment `i` of a flat array is `flat[offsets[i]:offsets[i + 1]]`.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Side: TypeAlias = Literal["left", "right"]
 
 LONG = 512
 
@@ -57,27 +58,31 @@ def pick(offsets: Array, segments: Array) -> tuple[Array, Array]:
     return picked, np.arange(picked[-1]) + np.repeat(offsets[segments] - picked[:-1], sizes)
 
 
-def search(flat: Array, offsets: Array, segment: Array | int, x: Array) -> Array:
-    """The last position in each sorted segment that holds at most `x`; its start - 1 if none does."""
+def search(flat: Array, offsets: Array, segment: Array | int, x: Array, side: Side = "right") -> Array:
+    """The last position in each sorted segment that holds at most `x`; its start - 1 if none does.
+
+    With the `side` "left", it is the last that holds less than `x`.
+    """
     if np.size(segment) == 1:
         only = np.ravel(segment)[0]
         start, stop = offsets[only : only + 2]
-        return np.asarray(flat[start:stop].searchsorted(x, "right") + (start - 1))
+        return np.asarray(flat[start:stop].searchsorted(x, side) + (start - 1))
     if np.shape(segment)[:1] == x.shape[:1] and x.size > LONG and np.size(segment) == len(x):
         # Long runs that search one segment are quicker one run at a time.
         owner = np.ravel(segment)
         edges = np.flatnonzero(np.diff(owner, prepend=-1, append=-1))
         if x.size > LONG * len(edges):
-            return np.concatenate([search(flat, offsets, owner[a], x[a:b]) for a, b in pairwise(edges)])
-    return bisect(flat, offsets, segment, x)
+            found = [search(flat, offsets, owner[a], x[a:b], side) for a, b in pairwise(edges)]
+            return np.concatenate(found)
+    return bisect(flat, offsets, segment, x, side)
 
 
-def bisect(flat: Array, offsets: Array, segment: Array | int, x: Array) -> Array:
+def bisect(flat: Array, offsets: Array, segment: Array | int, x: Array, side: Side = "right") -> Array:
     """`search` for all of `x` at once. If that is in no order, this is over twice as fast as NumPy's.
 
     Its steps are arithmetic, where a branch would be mispredicted every other time.
     """
-    starts = offsets[segment]
+    starts, precedes = offsets[segment], np.less_equal if side == "right" else np.less
     sizes = offsets[segment + 1] - starts
     found = np.broadcast_to(starts, np.broadcast_shapes(starts.shape, x.shape)).copy()
     most = int(sizes.max(initial=0))
@@ -85,9 +90,11 @@ def bisect(flat: Array, offsets: Array, segment: Array | int, x: Array) -> Array
     for _ in range((most - 1).bit_length() if most else 0):
         half = left >> 1
         probed = flat[half:].take(found, mode="clip") if alike else flat.take(found + half, mode="clip")
-        found += (probed <= x) * half
+        found += precedes(probed, x) * half
         left = left - half
-    return np.asarray(found - ~((flat.take(found, mode="clip") <= x) & (left > 0)) if most else found - 1)
+    return np.asarray(
+        found - ~(precedes(flat.take(found, mode="clip"), x) & (left > 0)) if most else found - 1
+    )
 
 
 def padded(offsets: Array) -> Iterator[Padded]:

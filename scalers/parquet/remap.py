@@ -18,6 +18,7 @@ from scalers.ragged import Array
 _NEAR_ENOUGH = 1.05
 _COMPRESSING_COST = 8  # a byte of values takes as long to compress as this many of indices to decompress
 _HARDLY_COMPRESSED = 0.8
+_NARROW_DICTIONARY = 16
 # With more entries than this, a long dictionary and its indices would be larger than plain pages.
 _MOST_ENTRIES_PER_ROW = 0.25
 
@@ -104,11 +105,12 @@ def _repacked(
     if count > max(source.values * _MOST_ENTRIES_PER_ROW, SHORT_DICTIONARY) and not are_few:
         rows = pl.Series(values.take(indices, mode="clip"))
         rows = rows if present is None else rows.set(pl.Series(~present.take(indices)), None)
-        return recode.encode(
-            [recode.ColumnValues(column, rows, [source])], [len(rows)], chunk.is_checksummed
-        )[0][0]
+        new = recode.ColumnValues(column, rows, [source])
+        [[recoded]] = recode.encode([new], [len(rows)], chunk.is_checksummed)
+        return recoded
+    is_narrow = are_few or len(values) <= _NARROW_DICTIONARY
     # Where the source hardly compressed, neither will these indices, unless they are as narrow as flags.
-    is_dense = source.size > source.raw_size * _HARDLY_COMPRESSED and len(values) > 16 and not are_few
+    is_dense = source.size > source.raw_size * _HARDLY_COMPRESSED and not is_narrow
     return pack_chunk(
         values,
         present,

@@ -189,13 +189,13 @@ def _merge_moments(
     chosen[shared] = empty + 1 + np.arange(len(shared))
     merged = np.empty((len(moments.FIELDS), len(features), size))
     step = max(1, _CELLS_AT_ONCE // (size * len(parts)))
-
-    def merge_some(first: int) -> None:
+    room = moments.empty(min(step, len(features)), empty + 1 + len(shared))
+    for first in range(0, len(features), step):
         some = features[first : first + step]
-        room = moments.empty(len(some), 1 + len(shared))
-        cells = np.concatenate([*(part.moments_of(some) for part in parts), room], axis=2)
+        cells = room[:, : len(some)]
+        for part, start, stop in zip(parts, starts, starts[1:], strict=False):
+            cells[:, :, start:stop] = part.moments_of(some)
         cells[:, :, empty + 1 :] = moments.combine(cells.take(in_parts, axis=2).swapaxes(1, 2))
-        merged[:, first : first + step] = cells.take(chosen, axis=2)
-
-    list(parallel_map(merge_some, range(0, len(features), step)))
+        for field, values in zip(merged, cells, strict=True):  # one at a time, to hold less memory
+            field[first : first + step] = values.take(chosen, axis=1)
     return merged

@@ -45,10 +45,8 @@ def _chosen_rows(column: Finite, opens: Array, distinct: Array, most: int) -> Ar
     if running is None:
         rows = starts[:, None] + kept_ranks(lasts + 1.0 - starts, distinct[over], most).astype(np.intp)
     else:
-        rows = (
-            ragged.search(running, offsets, over[:, None], kept_ranks(running[lasts], distinct[over], most))
-            + 1
-        )
+        ranks = kept_ranks(running[lasts], distinct[over], most)
+        rows = ragged.search(running, offsets, over[:, None], ranks) + 1
     chosen, others = np.zeros(offsets[-1], bool), ragged.pick(offsets, np.flatnonzero(distinct <= most))[1]
     chosen[others] = opens[others]
     chosen[np.minimum(rows, lasts[:, None])] = chosen[starts] = chosen[lasts] = True
@@ -64,7 +62,7 @@ def _rows_of_values(column: Finite, opens: Array, rows: Array) -> tuple[Array, A
         repeats[1:] = (x[1:] == x[:-1]) & ~opens.take(rows[1:])
         tied = tied[~repeats[tied]]
         group = offsets.searchsorted(rows[tied], "right") - 1
-        first[tied] = ragged.search(values, offsets, group, np.nextafter(x[tied], -np.inf)) + 1
+        first[tied] = ragged.search(values, offsets, group, x[tied], "left") + 1
         after[tied] = ragged.search(values, offsets, group, x[tied]) + 1
         first, after = first[~repeats], after[~repeats]
     return first, after

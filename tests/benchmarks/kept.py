@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.benchmarks import memory
-from tests.benchmarks.measure import Timed, agree, race, remove
+from tests.benchmarks.measure import ROUNDS, Timed, agree, race, remove
 from tests.benchmarks.serve import served
 from tests.support import servers
 
@@ -76,7 +76,10 @@ def _commands(datasets, report, checkouts):
         with report.attempt(work := f"kept: whole command: {name}"):
             best = race({who: partial(run, who, words) for who in checkouts})
             report.ratio(work, best["ours"], "released", best["released"], TARGET)
-    planned = {who: Timed(*memory.plan(datasets, 100_000, checkout)) for who, checkout in checkouts.items()}
+    turns = [
+        {who: memory.plan(datasets, 100_000, at) for who, at in checkouts.items()} for _ in range(ROUNDS)
+    ]
+    planned = {who: Timed(*min(turn[who] for turn in turns)) for who in checkouts}
     report.ratio("kept: planning 100,000 files", planned["ours"], "released", planned["released"], TARGET)
 
 

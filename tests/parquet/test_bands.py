@@ -82,6 +82,19 @@ def test_a_column_of_many_small_files_takes_one_call(monkeypatch, by, module, fu
     assert read("out/day=3/0.parquet")["x"].to_pylist() == [3, -3, 8, -8]
 
 
+def test_long_row_groups_are_not_decoded_together_however_few_their_bytes(monkeypatch):
+    write("in.parquet", {"x": np.zeros(1_800_000, np.int8)}, row_group_size=600_000)
+    rows, original = [], by_dictionary.open_chunks
+
+    def open_chunks(chunks, *others):
+        rows.append(sum(chunk.values for chunk in chunks))
+        return original(chunks, *others)
+
+    monkeypatch.setattr(by_dictionary, "open_chunks", open_chunks)
+    scalers.transform("in.parquet", "out.parquet", scalers.fit(pl.DataFrame({"x": [0, 2]})))
+    assert rows == [600_000] * 3
+
+
 @pytest.mark.parametrize("by", [[], ["g"]])
 def test_a_refused_value_names_its_own_file_and_those_before_it_are_written(by):
     for name, value in {"a": 1, "b": -5, "c": 1}.items():

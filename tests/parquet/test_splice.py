@@ -224,7 +224,8 @@ def test_chunks_with_metadata_of_an_unusual_shape_are_recoded(name, options):
 
 
 def test_a_large_chunk_is_streamed(monkeypatch):
-    monkeypatch.setattr(stretches, "_STRETCH_BYTES", 1000)
+    for name in ("_STRETCH_BYTES", "_LOCAL_COPY_BYTES"):
+        monkeypatch.setattr(stretches, name, 1000)
     for name in ("_SMALL_FILE_BYTES", "_PARALLEL_FILE_BYTES"):
         monkeypatch.setattr(rewrite, name, 1000)
     text = [str(number) for number in range(5000)]

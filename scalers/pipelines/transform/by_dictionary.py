@@ -45,9 +45,8 @@ def by_dictionary(
         results = [_results(run.recipe, source, old) for run, old in opened]
         for (run, old), by_name in zip(opened, results, strict=True):
             for name, values in by_name.items():
-                for group, chunk in zip(
-                    run.groups, remap(old, values, source.new_columns[name]), strict=True
-                ):
+                chunks = remap(old, values, source.new_columns[name])
+                for group, chunk in zip(run.groups, chunks, strict=True):
                     group.made[name] = "dictionary", chunk
             if by_name:
                 left[run.recipe] = [group for group in left[run.recipe] if group not in run.groups]

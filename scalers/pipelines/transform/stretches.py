@@ -20,7 +20,10 @@ from scalers.pipelines.transform.source_file import Band, RowGroup
 from scalers.threads import one_at_a_time, parallel_map
 
 _STRETCH_BYTES = 8 << 20
-_BAND_BYTES = 24 << 20
+_BAND_BYTES, _BAND_GROUPS = 24 << 20, 256
+_BYTES_PER_ROW = 24
+# On a disk, a larger copy is read just before it is written, while its bytes are in cache.
+_LOCAL_COPY_BYTES = 128 << 10
 # Below these sizes a chunk's time goes on Python, and not on cheap or on costly arithmetic.
 _SMALL_CHEAP_CHUNK_BYTES, _SMALL_COSTLY_CHUNK_BYTES = 256 << 10, 8 << 10
 
@@ -41,13 +44,12 @@ def cut(groups: Sequence[RowGroup]) -> Iterator[Stretch]:
         alike = list(run)
         order, recipes = alike[0].source.order, alike[0].source.recipes.by_output
         works = list(dict.fromkeys(key if isinstance(key, int) else recipes[key] for key in order))
-        sized = [(group, [_size(work, group) for work in works]) for group in alike]
-        for together in batches(sized, lambda each: sum(each[1]), _BAND_BYTES, len(sized)):
-            band = Band([group for group, _ in together])
-            totals = np.sum([sizes for _, sizes in together], axis=0).tolist()
-            for some in batches(
-                works, dict(zip(works, totals, strict=True)).__getitem__, _STRETCH_BYTES, len(works)
-            ):
+        sizes = {group: [_size(work, group) for work in works] for group in alike}
+        # Rows count too, since a few bytes may stand for millions of them.
+        bulks = {group: max(sum(sizes[group]), group.metadata.rows * _BYTES_PER_ROW) for group in alike}
+        for band in map(Band, batches(alike, bulks.__getitem__, _BAND_BYTES, _BAND_GROUPS)):
+            totals = dict(zip(works, np.sum([sizes[each] for each in band.groups], 0).tolist(), strict=True))
+            for some in batches(works, totals.__getitem__, _STRETCH_BYTES, len(works)):
                 yield Stretch(band, some)
 
 
@@ -105,12 +107,13 @@ def _fetch(stretch: Stretch) -> Held:
 
 def _to_fetch(group: RowGroup, works: Sequence[_Work]) -> list[SourceChunk]:
     """The chunks that are worked on, but for those so large that they are streamed."""
-    leaves = {}
+    leaves, source = {}, group.source
+    most = _LOCAL_COPY_BYTES if source.file.store.is_local else _STRETCH_BYTES
     for work in works:
         if isinstance(work, Recipe):
             if work.source and not is_streamed(work, group):
                 leaves[work.leaf] = group.chunks[work.leaf]
-        elif group.chunks[work].size <= _STRETCH_BYTES or group.source.footer.understates_sizes:
+        elif group.chunks[work].size <= most or source.footer.understates_sizes:
             leaves[work] = group.chunks[work]
     return list(leaves.values())
 
