@@ -15,18 +15,21 @@ class NewColumn(Protocol):
 New = TypeVar("New", bound=NewColumn)
 
 
-def column_order(names: Iterable[str], new_columns: Sequence[New]) -> list[str | New]:
+def column_order(
+    names: Iterable[str], new_columns: Sequence[New], *, over_namesakes: bool = False
+) -> list[str | New]:
     """The columns of a result: the name of one that stays, or a new one.
 
-    A new column takes the place of the first that it replaces, else that of its own name, else it comes
-    last. Those with one place keep their order.
+    A new column takes the place of the first that it replaces, or else comes last. Those with one
+    place keep their order. Only with `over_namesakes` does it also replace a column of its own name.
     """
     names = list(names)
     present, gone = set(names), set[str]()
     in_place: dict[str, list[New]] = {}
     at_the_end = []
     for column in new_columns:
-        if replaced := [name for name in (*column.replaces, column.name) if name in present]:
+        wanted = (*column.replaces, column.name) if over_namesakes else column.replaces
+        if replaced := [name for name in wanted if name in present]:
             in_place.setdefault(replaced[0], []).append(column)
             gone.update(replaced)
         else:

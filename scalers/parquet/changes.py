@@ -1,10 +1,13 @@
 """How an output file's columns differ from its source's."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import polars as pl
 import pyarrow as pa
+
+from scalers.column_order import column_order
 
 
 class Declaration(NamedTuple):
@@ -42,6 +45,11 @@ class Change(NamedTuple):
 
 # All of a file's new columns.
 Edit: TypeAlias = tuple[Change, ...]
+
+
+def arrange(names: Iterable[str], edit: Edit) -> list[str | Change]:
+    """The output's columns in order: those of `names` that stay, and the changes."""
+    return column_order(names, edit, over_namesakes=True)
 
 
 @lru_cache(maxsize=64)

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from scalers.column_order import column_order
 from scalers.parquet import annotations, thrift
-from scalers.parquet.changes import Edit
+from scalers.parquet.changes import Edit, arrange
 from scalers.parquet.footer import Footer
 from scalers.parquet.format import FileMetaData, KeyValue, RowGroup, SchemaElement, SortingColumn
 from scalers.parquet.new_column import NewColumn
@@ -61,7 +60,7 @@ class Revision:
 def _revise(schema: Schema, orders: Field | None, edit: Edit) -> Revision:
     leaves: list[int | NewColumn] = []
     elements = []
-    columns = column_order(schema.columns, edit)
+    columns = arrange(schema.columns, edit)
     for column in columns:
         if isinstance(column, str):
             leaves += schema.columns[column].leaves

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from scalers.column_order import column_order
-from scalers.parquet.changes import Change, Edit, arrow_type
+from scalers.parquet.changes import Change, Edit, arrange, arrow_type
 
 KEY = b"ARROW:schema"
 POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError)
@@ -56,7 +55,7 @@ def rewrite(
         return _rewrite_by_polars(entry, edit)
     old = {field.name: field for field in schema}
     fields = [
-        old[column] if isinstance(column, str) else _field(column, old) for column in column_order(old, edit)
+        old[column] if isinstance(column, str) else _field(column, old) for column in arrange(old, edit)
     ]
     return base64.b64encode(pa.schema(fields, rewrite_metadata(schema.metadata or {}) or None).serialize())
 
@@ -127,7 +126,7 @@ def _without_type(field: pa.Field | None) -> dict[bytes, bytes] | None:
 def _rewrite_by_polars(entry: bytes, edit: Edit) -> bytes:
     old = _read_by_polars(entry)
     schema = {}
-    for column in column_order(old, edit):
+    for column in arrange(old, edit):
         if isinstance(column, str):
             schema[column] = old[column]
             continue

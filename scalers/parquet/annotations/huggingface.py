@@ -5,8 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from scalers.column_order import column_order
-from scalers.parquet.changes import Edit, arrow_type
+from scalers.parquet.changes import Edit, arrange, arrow_type
 
 KEY = b"huggingface"
 
@@ -23,7 +22,7 @@ def rewrite(entry: bytes, edit: Edit) -> bytes:
     described = json.loads(entry)
     old = described["info"]["features"]
     features = {}
-    for column in column_order(old, edit):
+    for column in arrange(old, edit):
         if isinstance(column, str):
             features[column] = old[column]
         elif column.dtype is None:

@@ -7,8 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from scalers.column_order import column_order
-from scalers.parquet.changes import Change, Edit
+from scalers.parquet.changes import Change, Edit, arrange
 
 KEY = b"pandas"
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, SyntaxError)
@@ -32,7 +31,7 @@ def rewrite(entry: bytes, edit: Edit) -> bytes:
     described = json.loads(entry)
     old = {column.get("field_name", column["name"]): column for column in described["columns"]}
     columns = {}
-    for column in column_order(old, edit):
+    for column in arrange(old, edit):
         if isinstance(column, str):
             columns[column] = old[column]
         else:

@@ -5,8 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from scalers.column_order import column_order
-from scalers.parquet.changes import Edit
+from scalers.parquet.changes import Edit, arrange
 
 KEY = b"org.apache.spark.sql.parquet.row.metadata"
 
@@ -33,7 +32,7 @@ def rewrite(entry: bytes, edit: Edit) -> bytes:
     described = json.loads(entry)
     old = {field["name"]: field for field in described["fields"]}
     fields = []
-    for column in column_order(old, edit):
+    for column in arrange(old, edit):
         if isinstance(column, str):
             fields.append(old[column])
             continue
