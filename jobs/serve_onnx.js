@@ -1,12 +1,18 @@
 // Serves a model of `scalers export --onnx` over HTTP: node serve_onnx.js MODEL PORT
 // POST an object with an array for each column, with null for missing, and get the outputs likewise.
-// Send an int64 that may pass 2^53 as a string.
+// An int64 may be a number or a string, and comes back as a string. It needs Node.js 26.
 const http = require("node:http");
-const { json } = require("node:stream/consumers");
+const { text } = require("node:stream/consumers");
 const ort = require("onnxruntime-node");
 
 const MISSING_TEXT = "\uffff";
 const MISSING_INTEGER = -(2n ** 63n);
+
+// A double would round an id past 2^53 to another id, so its digits are read from the request's text.
+function keepLargeIntegers(key, value, { source }) {
+  const isLarge = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isLarge && /^-?\d+$/.test(source) ? BigInt(source) : value;
+}
 
 function toTensor(input, rows) {
   const width = input.shape[1];
@@ -43,7 +49,8 @@ async function main(model, port) {
   const server = http.createServer(async (request, response) => {
     response.setHeader("content-type", "application/json");
     try {
-      response.end(JSON.stringify(await transform(session, await json(request))));
+      const columns = JSON.parse(await text(request), keepLargeIntegers);
+      response.end(JSON.stringify(await transform(session, columns)));
     } catch (error) {
       response.writeHead(400).end(JSON.stringify({ error: error.message }));
     }

@@ -1,7 +1,7 @@
 """Where new columns go among the old ones, alike for files, frames, rows and exports."""
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 
 class NewColumn(Protocol):
@@ -12,10 +12,7 @@ class NewColumn(Protocol):
     def replaces(self) -> tuple[str, ...]: ...
 
 
-New = TypeVar("New", bound=NewColumn)
-
-
-def column_order(
+def column_order[New: NewColumn](
     names: Iterable[str], new_columns: Sequence[New], *, over_namesakes: bool = False
 ) -> list[str | New]:
     """The columns of a result: the name of one that stays, or a new one.

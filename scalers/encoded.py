@@ -17,7 +17,7 @@ class EncodedValues(NamedTuple):
     def gather(self, rows: Array) -> pl.Series:
         return self.dictionary.gather(self.indices[rows])
 
-    def filter(self, kept: Array | None) -> "EncodedValues":
+    def filter(self, kept: Array | None) -> EncodedValues:
         return self if kept is None else EncodedValues(self.dictionary, self.indices[kept])
 
     def tally(self, weights: Array | None) -> tuple[pl.Series, Array]:

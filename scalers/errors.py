@@ -28,7 +28,7 @@ class ConfigError(ScalersError, ValueError):
 class DataError(ScalersError, ValueError):
     """The data cannot be read or scaled as asked."""
 
-    def within(self, place: str) -> "DataError":
+    def within(self, place: str) -> DataError:
         """The same error, naming the file or frame that caused it."""
         if place in self.message:
             return self

@@ -31,7 +31,7 @@ def number(value: Any) -> np.float64:
         return _NAN
     if not is_number(value):
         raise TypeError(f"a {type(value).__name__} is not a number")
-    return np.float64(value)
+    return np.float64(float(value))
 
 
 def of_objects(values: Array) -> Array:

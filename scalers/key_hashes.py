@@ -6,7 +6,6 @@ on many distinct keys. Keys are rows of some columns, which must already be in t
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ import polars as pl
 from scalers import short_text
 from scalers.ragged import Array
 
-Columns: TypeAlias = Sequence[pl.Series]
+type Columns = Sequence[pl.Series]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by an odd number keeps distinct numbers distinct
 _EMPTY = -1
@@ -69,7 +68,9 @@ class HashIndex:
     def _mismatches(self, wanted: Columns, guesses: Array) -> Array:
         """The rows whose guess is a known key, but another one."""
         guessed = [_rows(column, np.maximum(guesses, 0)) for column in self._known]
-        return np.flatnonzero(reduce(np.logical_or, map(_differ, wanted, guessed)) & (guesses != _EMPTY))
+        return np.flatnonzero(
+            reduce(np.logical_or, map(_differ, wanted, guessed, strict=True)) & (guesses != _EMPTY)
+        )
 
 
 def distinct_keys(column: pl.Series) -> tuple[pl.Series, Array]:

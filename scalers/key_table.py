@@ -62,7 +62,7 @@ class KeyTable:
         """`find` for the Python values of one row. The usual cases need no Polars."""
         try:
             return self._remembered[values]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             pass
         if (position := self._find_plain(values)) is None:
             for value, dtype in zip(values, self.frame.dtypes, strict=True):
@@ -94,7 +94,8 @@ class KeyTable:
         if column.dtype.is_temporal() != known.dtype.is_temporal() and column.dtype != pl.String:
             keys.shared_type([column.dtype, known.dtype])  # refuses a number in place of a date
         fitted = known.to_physical().to_numpy()
-        return fitted.searchsorted(periods.to_physical().fill_null(fitted[0]).to_numpy())
+        ranks: Array = fitted.searchsorted(periods.to_physical().fill_null(fitted[0]).to_numpy())
+        return ranks
 
     def _find_plain(self, values: tuple[Any, ...]) -> int | None:
         """The position, if each value is missing or of its column's own simple type."""
@@ -117,7 +118,7 @@ class KeyTable:
         `has_bytes` marks the columns in which text meets bytes, so that a UUID has one spelling.
         """
         if (types, has_bytes) not in self._indexes:
-            columns = zip(map(keys.convert, self.frame, types), has_bytes, strict=True)
+            columns = zip(map(keys.convert, self.frame, types, strict=True), has_bytes, strict=True)
             converted = pl.DataFrame(
                 [keys.respell_uuids(each) if marked else each for each, marked in columns]
             )

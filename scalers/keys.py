@@ -70,7 +70,7 @@ def from_values(values: Sequence[Any]) -> pl.Series:
     kinds = {type(value) for value in plain if value is not None}
     try:
         return pl.Series(plain, dtype=pl.Float64 if kinds == {int, float} else None)
-    except (TypeError, OverflowError, ValueError, pl.exceptions.PolarsError):
+    except TypeError, OverflowError, ValueError, pl.exceptions.PolarsError:
         names = " and ".join(sorted(kind.__name__ for kind in kinds))
         raise DataError(f"keys of type {names} cannot be matched") from None
 

@@ -31,7 +31,7 @@ KINDS = {
     "unweighted": ("the weight column is missing, so each row counts once", ""),
 }
 
-Reports = dict[str, dict[str, int]]
+type Reports = dict[str, dict[str, int]]
 
 
 class Notices:

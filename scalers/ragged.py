@@ -6,13 +6,13 @@ Segment `i` of a flat array is `flat[offsets[i]:offsets[i + 1]]`.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Side: TypeAlias = Literal["left", "right"]
+type Array = NDArray[Any]
+type Side = Literal["left", "right"]
 
 LONG = 512
 
@@ -124,19 +124,19 @@ class Lists:
     values: Array
 
     @staticmethod
-    def of(*lists: Array) -> "Lists":
+    def of(*lists: Array) -> Lists:
         values = np.concatenate(lists) if lists[1:] else lists[0]
         return Lists(offsets_of(np.array([len(each) for each in lists])), values)
 
     @staticmethod
-    def concat(parts: Sequence["Lists"]) -> "Lists":
+    def concat(parts: Sequence[Lists]) -> Lists:
         sizes = np.concatenate([part.sizes for part in parts])
         return Lists(offsets_of(sizes), np.concatenate([part.values for part in parts]))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, lists: slice) -> "Lists":
+    def __getitem__(self, lists: slice) -> Lists:
         start, stop, _ = lists.indices(len(self))
         offsets = self.offsets[start : stop + 1]
         return Lists(offsets - offsets[0], self.values[offsets[0] : offsets[-1]])
@@ -145,7 +145,7 @@ class Lists:
     def sizes(self) -> Array:
         return np.diff(self.offsets)
 
-    def take(self, lists: Array) -> "Lists":
+    def take(self, lists: Array) -> Lists:
         offsets, at = pick(self.offsets, lists)
         return Lists(offsets, self.values[at])
 

@@ -9,10 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 REQUESTS_IN_FLIGHT = 32
 
@@ -35,8 +31,7 @@ def cores() -> int:
     """
     with suppress(KeyError, ValueError):
         return max(1, int(os.environ["POLARS_MAX_THREADS"]))
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([allowed, *_cgroup_limits()])
+    return min([os.process_cpu_count() or 1, *_cgroup_limits()])
 
 
 def _cgroup_limits() -> Iterator[int]:
@@ -52,16 +47,14 @@ def _cgroup_limits() -> Iterator[int]:
                 yield math.ceil(quota / period)
 
 
-def parallel_map(
+def parallel_map[T, R](
     function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     """`map` on every core, if that is `worthwhile`. Results come in order, and few wait in memory."""
     return _map_in_order(_COMPUTE_POOL, cores() if worthwhile else 1, function, items)
 
 
-def overlap(
-    function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True
-) -> Generator[R, None, None]:
+def overlap[T, R](function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True) -> Generator[R]:
     """`map` for a function that waits on a store, with many requests in flight. Results come in order."""
     return _map_in_order(_REQUEST_POOL, REQUESTS_IN_FLIGHT if worthwhile else 1, function, items)
 
@@ -119,9 +112,9 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 os.register_at_fork(after_in_child=_free_cores.cache_clear)
 
 
-def _map_in_order(
+def _map_in_order[T, R](
     pool_name: str, threads: int, function: Callable[[T], R], items: Sequence[T]
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     # Waiting for a pool from one of its own threads, or while they wait for our lock, would deadlock.
     is_pool_thread = threading.current_thread().name.startswith(pool_name)
     if threads == 1 or len(items) < 2 or is_pool_thread or _holds_python_lock():

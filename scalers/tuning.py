@@ -24,11 +24,11 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
-        libc.mallopt(_M_ARENA_MAX, os.cpu_count() or 1)
+        libc.mallopt(_M_ARENA_MAX, os.process_cpu_count() or 1)
 
 
 def collect_garbage_rarely() -> None:
-    """By default Python searches for cycles after every 700 new objects, which slows imports by a tenth."""
+    """By default Python searches for cycles after every 2,000 new objects, which slows imports by a tenth."""
     gc.set_threshold(100_000)
 
 
@@ -37,11 +37,6 @@ def numpy_environment() -> dict[str, str]:
     chosen_by_user = "NPY_DISABLE_CPU_FEATURES" in os.environ or "NPY_ENABLE_CPU_FEATURES" in os.environ
     if chosen_by_user or not _is_zen_4():
         return {}
-    from importlib.metadata import version  # slow to import, and needed on this CPU alone
-
-    major, minor = version("numpy").split(".")[:2]
-    if (int(major), int(minor)) < (2, 4):  # the features had other names
-        return {"NPY_DISABLE_CPU_FEATURES": "AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL AVX512_ICL"}
     return {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
 
 

@@ -9,6 +9,7 @@ import pytest
 import scalers
 from tests.support.cli import scalers as command
 from tests.support.files import read_all
+from tests.support.onnx_runtime import import_runtime
 from tests.support.pages import PAGES, ROOT, SLOW_PAGES, check_page, examples
 
 QUICK_PAGES = [page for page in PAGES if page not in SLOW_PAGES and examples(page.read_text())]
@@ -22,6 +23,8 @@ def demo():
 
 @pytest.mark.parametrize("page", QUICK_PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_print_what_it_shows(page, monkeypatch):
+    if "import onnxruntime" in page.read_text():
+        import_runtime()
     check_page(page, monkeypatch)
 
 

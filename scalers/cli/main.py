@@ -2,14 +2,12 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 import scalers
 from scalers.cli.session import run
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as one line of JSON, last.")
 _config = click.option("--config", metavar="FILE", help="A TOML file of settings. A flag beats it.")
@@ -17,12 +15,12 @@ _artifact = click.option("-a", "--artifact", metavar="ARTIFACT", help="The file 
 _html = click.option("--html", metavar="FILE", help="Also write a page with each column's distribution.")
 
 
-def _flag(name: str, text: str) -> Callable[[Command], Command]:
+def _flag[Command: Callable[..., Any]](name: str, text: str) -> Callable[[Command], Command]:
     """A flag that is None when it is not given, so that the config file decides."""
     return click.option(name, is_flag=True, default=None, help=text)
 
 
-def _job_options(command: Command) -> Command:
+def _job_options[Command: Callable[..., Any]](command: Command) -> Command:
     for option in reversed(
         [
             _config,

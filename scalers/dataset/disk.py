@@ -54,7 +54,7 @@ class Disk(Store):
     def stat(self, path: str) -> File | None:
         try:
             status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         except OSError:
             with self.failing("read", path):

@@ -30,7 +30,7 @@ def key_values(
         wrong = np.flatnonzero(binding[owners] & ~_agrees(stored, folders, owners).to_numpy())
         if len(wrong):
             row = int(wrong[0])
-            file = files[owners[row]]
+            file = files[int(owners[row])]
             raise DataError(
                 f"{file.name} stores {name} = {_show(stored[row])}, but its folder says "
                 f"{_show(dict(file.keys)[name])}",

@@ -21,7 +21,7 @@ _REACH = 400
 _EPOCH = date(1970, 1, 1)
 
 
-def describe_gaps(partitions: Collection[Keys], where: "Where | None") -> list[str]:
+def describe_gaps(partitions: Collection[Keys], where: Where | None) -> list[str]:
     """Such as `day=2026-10-03 to 2026-10-05`. Each key is looked at within each folder above it."""
     siblings: dict[tuple[Keys, str], set[str]] = defaultdict(set)
     for keys in partitions:
@@ -37,7 +37,7 @@ def describe_gaps(partitions: Collection[Keys], where: "Where | None") -> list[s
     return gaps
 
 
-def _missing(above: Keys, name: str, values: set[str], where: "Where | None") -> list[str]:
+def _missing(above: Keys, name: str, values: set[str], where: Where | None) -> list[str]:
     texts = pl.Series(sorted(values))
     dates = spellings.parse(texts, pl.Date())
     present = spellings.parse(texts, pl.Int64()) if dates.has_nulls() else dates.to_physical()

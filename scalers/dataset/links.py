@@ -31,7 +31,9 @@ def follow(store: Store, files: Sequence[File], pruned: Sequence[str]) -> Routes
         return root + path[len(store.root) :] != target
 
     folders = [*{*map(parent, paths), *pruned}]
-    if LinkedFile not in map(type, files) and not any(map(is_linked, folders, store.real_paths(folders))):
+    if LinkedFile not in map(type, files) and not any(
+        map(is_linked, folders, store.real_paths(folders), strict=True)
+    ):
         return Routes(set(), set())
     real = dict(zip([*paths, *pruned], store.real_paths([*paths, *pruned]), strict=True))
     leading_to = defaultdict(list)

@@ -44,7 +44,7 @@ class Listing(NamedTuple):
     kind: str = "folder"
 
 
-def list_source(store: Store, where: "Where | None", checked: set[str] | None = None) -> Listing:
+def list_source(store: Store, where: Where | None, checked: set[str] | None = None) -> Listing:
     """The data files of a file, folder or Delta table that `where` does not rule out, in path order.
 
     `checked` gathers the marker folders of tables that are known to be absent, to spare asking again.
@@ -74,9 +74,7 @@ def list_source(store: Store, where: "Where | None", checked: set[str] | None = 
     return listing._replace(files=[file for file in listing.files if file.file.path not in routes.aliases])
 
 
-def list_files(
-    store: Store, files: Sequence[File], where: "Where | None", checked: set[str]
-) -> list[DataFile]:
+def list_files(store: Store, files: Sequence[File], where: Where | None, checked: set[str]) -> list[DataFile]:
     """Files that were named one by one or by a pattern. `store` is one of them, or a folder above them."""
     found = [
         DataFile(
@@ -92,7 +90,7 @@ def list_files(
 
 def list_folder(
     store: Store,
-    where: "Where | None",
+    where: Where | None,
     top: tuple[list[str], list[File]] | None = None,
     mirrored: Store | None = None,
 ) -> Listing:
@@ -141,7 +139,7 @@ def list_folder(
     return Listing(data, hidden, sorted(pruned))
 
 
-def _admitted(files: list[DataFile], where: "Where | None") -> list[DataFile]:
+def _admitted(files: list[DataFile], where: Where | None) -> list[DataFile]:
     if not where:
         return files
     partitions = list({file.keys for file in files})

@@ -1,11 +1,10 @@
 """Partition keys: the `key=value` folders in a path."""
 
 from functools import lru_cache
-from typing import TypeAlias
 from urllib.parse import quote, unquote_to_bytes
 
 # Names and values, outermost first. Values are text, or None for null.
-Keys: TypeAlias = tuple[tuple[str, str | None], ...]
+type Keys = tuple[tuple[str, str | None], ...]
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 

@@ -20,7 +20,7 @@ def is_pattern(store: Store) -> bool:
     return glob.has_magic(store.root) and not store.exists(store.root)
 
 
-def list_pattern(pattern: Store, where: "Where | None", checked: set[str]) -> list[DataFile]:
+def list_pattern(pattern: Store, where: Where | None, checked: set[str]) -> list[DataFile]:
     """The files that a pattern matches, and those in the folders that it matches.
 
     They all belong to one source: the folder before the first wildcard.
@@ -48,7 +48,7 @@ def list_pattern(pattern: Store, where: "Where | None", checked: set[str]) -> li
 class _Walk:
     """Goes down folder by folder, with the number of the pattern's part that is to match next."""
 
-    def __init__(self, base: Store, parts: list[str], where: "Where | None") -> None:
+    def __init__(self, base: Store, parts: list[str], where: Where | None) -> None:
         self.base, self.parts, self.where = base, parts, where
         self.files: set[File] = set()
         self.folders: set[str] = set()

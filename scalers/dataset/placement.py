@@ -30,6 +30,6 @@ def _matches(pattern: str, urls: Sequence[str]) -> bool:
     """Whether a pattern finds any of these addresses. It passes over hidden names."""
     try:
         expression = re.compile(glob_translate(pattern))
-    except (ValueError, re.error):  # a name that only looks like a pattern
+    except ValueError, re.error:  # a name that only looks like a pattern
         return False
     return any(expression.match(url) and is_visible(url.rpartition("/")[2]) for url in urls)

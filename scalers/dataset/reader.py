@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from types import TracebackType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -53,7 +53,7 @@ class ParquetFile:
                 self._kept_from = file.size - size
             self.footer = Footer(self._kept[-size:-TRAILER], file.size - size)
 
-    def __enter__(self) -> "ParquetFile":
+    def __enter__(self) -> ParquetFile:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -119,7 +119,7 @@ class ParquetFile:
 
 
 # For each file, the bytes of chunks that have been fetched.
-Held: TypeAlias = Mapping[ParquetFile, Mapping[Span, bytes]]
+type Held = Mapping[ParquetFile, Mapping[Span, bytes]]
 
 
 def decode_by_arrow(

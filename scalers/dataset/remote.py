@@ -67,6 +67,7 @@ class Web(Store):
     """HTTP. A URL's query may hold a token, so it goes with each request but is no part of a path."""
 
     lists_first = False
+    _takes_ranges = True
 
     def __init__(self, url: str, options: StorageOptions) -> None:
         address, _, self._query = url.partition("#")[0].partition("?")
@@ -131,8 +132,13 @@ class Web(Store):
         return self.retrying(request)
 
     def _get(self, file: File, start: int, end: int) -> bytes:
-        data = bytes(self.fs.cat_file(self._address(file.path), start=start, end=end))
-        return data[start:end] if len(data) == file.size else data  # a server may ignore the range
+        address = self._address(file.path)
+        if self._takes_ranges:
+            try:
+                return bytes(self.fs.cat_file(address, start=start, end=end))
+            except ValueError:  # the server sent the whole file, as Python's own `http.server` does
+                self._takes_ranges = False
+        return bytes(self.fs.cat_file(address)[start:end])
 
     def _explain(self, error: Exception) -> str:
         if status := getattr(error, "status", None):  # its text would repeat the URL

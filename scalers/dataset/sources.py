@@ -29,15 +29,15 @@ class Sources:
 
     stores: list[Store]
     files: list[DataFile]
-    where: "Where | None"
+    where: Where | None
 
     @staticmethod
     def find(
         source: PathLike | Sequence[PathLike],
-        where: "Where | None",
+        where: Where | None,
         options: StorageOptions,
         min_partitions: int | None = None,
-    ) -> "Sources":
+    ) -> Sources:
         """List the files that `where` does not rule out. Fewer than `min_partitions` is an error."""
         locations = [source] if isinstance(source, str | os.PathLike) else source
         stores = [open_store(location, options) for location in locations]
@@ -80,7 +80,7 @@ class Sources:
         return not all(store.is_local for store in self.stores)
 
 
-def no_files(name: str, where: "Where | None") -> DataError:
+def no_files(name: str, where: Where | None) -> DataError:
     return DataError(f"`where` selects no file in {name}" if where else f"no data file in {name}")
 
 
@@ -90,7 +90,7 @@ def is_paths(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def parse_where(sql: str | None) -> "Where | None":
+def parse_where(sql: str | None) -> Where | None:
     if sql is None:
         return None
     if not isinstance(sql, str):
@@ -100,7 +100,7 @@ def parse_where(sql: str | None) -> "Where | None":
     return Where.parse(sql)
 
 
-def _select(stores: list[Store], where: "Where | None") -> list[DataFile]:
+def _select(stores: list[Store], where: Where | None) -> list[DataFile]:
     """The files to read. Folders do not prune by a key that the files' own column overrules."""
     checked: set[str] = set()
     listed = []
@@ -113,13 +113,13 @@ def _select(stores: list[Store], where: "Where | None") -> list[DataFile]:
     return listed if len(stores) == 1 and listed and listed[0].store is stores[0] else _once(listed)
 
 
-def _list(store: Store, where: "Where | None", checked: set[str]) -> list[DataFile]:
+def _list(store: Store, where: Where | None, checked: set[str]) -> list[DataFile]:
     if patterns.is_pattern(store):
         return patterns.list_pattern(store, where, checked)
     return listing.list_source(store, where, checked).files
 
 
-def _overruled(store: Store, selected: list[DataFile], where: "Where", checked: set[str]) -> frozenset[str]:
+def _overruled(store: Store, selected: list[DataFile], where: Where, checked: set[str]) -> frozenset[str]:
     """The keys in `where` that a source's files overrule, as the schema of one of them tells."""
     for sample in (selected or _list(store, None, checked))[-1:]:
         # A footer is read only if some type of column could overrule a folder.

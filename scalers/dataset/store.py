@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import fsspec
 
@@ -16,9 +16,8 @@ from scalers.dataset.ranges import RangeRequest, join_ranges
 from scalers.errors import ConfigError, ScalersError, StorageError, first_line
 from scalers.threads import overlap
 
-T = TypeVar("T")
-PathLike: TypeAlias = str | os.PathLike[str]
-StorageOptions: TypeAlias = Mapping[str, Any] | None
+type PathLike = str | os.PathLike[str]
+type StorageOptions = Mapping[str, Any] | None
 
 _EXTRAS = {"s3": "s3", "gs": "gcs", "abfs": "azure"}
 # The times that FTP and HTTP give are left out: they are in whole seconds, in which a file can change.
@@ -113,7 +112,7 @@ class Store:
         except Exception as error:
             raise ConfigError(f"cannot open {redact(self._url)}: {self._explain(error)}") from None
 
-    def at(self, path: str) -> "Store":
+    def at(self, path: str) -> Store:
         """Another file or folder of the same store, reached in the same way."""
         other = copy.copy(self)
         vars(other).update(vars(self))  # the client too, which pickling and so copying leave out
@@ -130,7 +129,7 @@ class Store:
             other.url = other.resolve(other.root)
         return other
 
-    def parent(self) -> "Store":
+    def parent(self) -> Store:
         """The folder that holds this file or folder."""
         return self.at(self.root.rpartition("/")[0])
 
@@ -168,7 +167,7 @@ class Store:
         """Each store's client has errors of its own, so by default all of them are caught."""
         try:
             yield
-        except (ScalersError, Changed):
+        except ScalersError, Changed:
             raise
         except errors as error:
             denied = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
@@ -239,7 +238,7 @@ class Store:
     def upload(self, local_path: str, path: str, **options: Any) -> None:
         self.retrying(lambda: self.fs.put_file(local_path, path, **options))
 
-    def retrying(self, request: Callable[[], T]) -> T:
+    def retrying[T](self, request: Callable[[], T]) -> T:
         """The clients retry throttling themselves, but not a connection that drops mid-answer.
 
         Once a request has timed out, those that follow closely fail at once: each would wait as long.
@@ -250,7 +249,7 @@ class Store:
                 raise TimeoutError("the store stopped answering")
             try:
                 return request()
-            except (Changed, ScalersError, PermissionError, FileNotFoundError, FileExistsError):
+            except Changed, ScalersError, PermissionError, FileNotFoundError, FileExistsError:
                 raise
             except Exception as error:
                 if _timed_out(error) and time.monotonic() - started > 2 * SILENCE_SECONDS:

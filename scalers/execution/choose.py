@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_runner(
-    options: ClusterOptions, samples: Sequence["DataFile"], progress: Progress | None, *, frame: Any = None
+    options: ClusterOptions, samples: Sequence[DataFile], progress: Progress | None, *, frame: Any = None
 ) -> Iterator[Runner]:
     """A runner on the cluster that `options` name. Its workers must be able to see the `samples`.
 

@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from typing import TypeAlias
 
 from scalers import notices
 
 # Called with a stage's name, its finished tasks and all its tasks.
-Progress: TypeAlias = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 
 log = logging.getLogger("scalers")
 

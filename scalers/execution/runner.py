@@ -9,7 +9,7 @@ import dask.threaded
 
 from scalers.execution.cancel import PATIENCE_SECONDS
 from scalers.execution.progress import Progress
-from scalers.execution.stage import Graph, Item, Result, Stage, build_graph
+from scalers.execution.stage import Graph, Stage, build_graph
 from scalers.threads import cores
 
 # Tasks hand their arithmetic to shared pools, so more of them at once would only take more memory.
@@ -26,7 +26,7 @@ class Runner:
         self.threads = min(cores(), _MOST_COMPUTING_TASKS)
         self._get = get
 
-    def run(self, stage: Stage[Item, Result]) -> Result:
+    def run[Item, Result](self, stage: Stage[Item, Result]) -> Result:
         if not stage.items:
             return stage.merge([])
         self.progress(stage.name, 0, len(stage.items))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import getitem
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 from dask.delayed import Delayed
 from dask.task_spec import DataNode, Task, TaskRef
@@ -12,14 +12,11 @@ from scalers.execution.cancel import Token
 from scalers.execution.tasks import Parcel, run_item, run_merge, run_split
 from scalers.stats.statistics import fold
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-Key: TypeAlias = tuple[str, int]
+type Key = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Stage(Generic[Item, Result]):
+class Stage[Item, Result]:
     """`function(shared, item, token)` for each item, with the results merged in a tree, in order.
 
     The tree's shape depends on the items and `fan_in` alone, so the result is the same wherever it runs.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from scalers.key_table import KeyTable
 from scalers.ragged import Array, Lists
 
 # For each cell a number, a list of numbers or a key; or categories that all cells share.
-ParameterValues: TypeAlias = Array | Lists | pl.Series | KeyTable
+type ParameterValues = Array | Lists | pl.Series | KeyTable
 
 # The second arguments that change nothing. Adding 0 is not among them, since it turns -0.0 into 0.0.
 _NEUTRAL = {"subtract": 0, "multiply": 1, "divide": 1}
@@ -57,7 +57,7 @@ class Binder:
         # The nodes that depend on nothing but one position, with their value at each.
         self._tabled: dict[Expr, tuple[Expr, Array]] = {}
 
-    def ungrouped(self) -> "Binder":
+    def ungrouped(self) -> Binder:
         """For parameters that have one cell, which all rows share."""
         binder = Binder(constant(0), self.columns, self.fold)
         binder.checks = self.checks

@@ -48,7 +48,7 @@ class Compiler:
         outputs = tuple(output for fit in self.fits for output in self.step(fit).outputs())
         return Plan(outputs, self.direction.inverse)
 
-    def step(self, fit: FittedStep) -> "StepCompiler":
+    def step(self, fit: FittedStep) -> StepCompiler:
         if fit not in self._steps:
             self._steps[fit] = StepCompiler(fit, self)
         return self._steps[fit]

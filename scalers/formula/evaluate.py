@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ from scalers.ragged import Array
 from scalers.threads import parallel_map
 
 # A series, or numbers with no null among them. One value may stand for every row.
-Column: TypeAlias = pl.Series | Array
+type Column = pl.Series | Array
 
 _VALUES_IN_CACHE = 1 << 17
 _BLOCKS_PER_THREAD = 8

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,7 +19,7 @@ from scalers.key_table import KeyTable
 from scalers.ragged import Array, Lists
 
 # What a missing value gives: itself (null or NaN), null, or a value like any other.
-Missing: TypeAlias = Literal["kept", "null", "filled"]
+type Missing = Literal["kept", "null", "filled"]
 
 # In the place of a type's name: the type of the categories, or of the column itself.
 OWN_TYPE = "own"
@@ -65,7 +65,7 @@ class Link(NamedTuple):
     formula: Formula
     parameters: Mapping[str, ParameterValues]
 
-    def of_cells(self, cells: slice | Array) -> "Link":
+    def of_cells(self, cells: slice | Array) -> Link:
         if self.formula.ungrouped:
             return self
         return Link(self.formula, {name: cells_of(values, cells) for name, values in self.parameters.items()})
@@ -155,7 +155,7 @@ class FittedStep:
     def feature_positions(self, positions: Sequence[int]) -> Array:
         return ragged.pick(self.starts, np.array(positions, np.intp))[1]
 
-    def only(self, positions: Sequence[int]) -> "FittedStep":
+    def only(self, positions: Sequence[int]) -> FittedStep:
         """The fit of the columns at these positions."""
         cells = (self.feature_positions(positions)[:, None] * self.slots + np.arange(self.slots)).ravel()
         links = tuple(link.of_cells(cells) for link in self.links)

@@ -12,7 +12,7 @@ from scalers.errors import DataError, suggest
 from scalers.formula.bind import Check
 from scalers.formula.tree import Expr, walk
 
-Role = Literal["number", "vector", "key"]
+type Role = Literal["number", "vector", "key"]
 
 NEW_ROWS_HINT = "if none of these rows was in the fit, say so with --new-rows (new_rows=True)"
 

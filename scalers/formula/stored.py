@@ -1,6 +1,6 @@
 """A step's formula as it is stored: in terms of its input and of its parameters' names."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from scalers.errors import LimitError
 from scalers.formula.functions import maximum, where
@@ -16,7 +16,7 @@ MISSING = constant(float("nan"))
 LOST = -2
 
 # For each node: its kind, the places of its arguments among the earlier nodes, and its data.
-Nodes: TypeAlias = list[tuple[str, list[int], Any]]
+type Nodes = list[tuple[str, list[int], Any]]
 
 _ARGUMENTS = {**ARITHMETIC, **STORED, "constant": 0}
 

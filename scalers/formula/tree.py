@@ -27,14 +27,14 @@ all its elements, and a constant may have a number for each element.
 """
 
 from collections.abc import Iterable
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from scalers.errors import ConfigError
 
-Kind: TypeAlias = Literal["number", "flag", "key"]
-Operand: TypeAlias = "Expr | float"
+type Kind = Literal["number", "flag", "key"]
+type Operand = Expr | float
 
 # Each node with the number of its arguments.
 ARITHMETIC = {
@@ -60,7 +60,7 @@ class Expr:
 
     __slots__ = ("args", "data", "kind", "op")
 
-    def __init__(self, op: str, *args: "Expr", data: Any = None) -> None:
+    def __init__(self, op: str, *args: Expr, data: Any = None) -> None:
         self.op, self.args, self.data = op, args, data
         self.kind: Kind = "flag" if op in _FLAGS else "key" if op in _KEYS else "number"
         if op == "check":
@@ -79,7 +79,7 @@ class Expr:
             "use scalers.formula.where, minimum and maximum, and the operators & and |",
         )
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Operand, **options: Any) -> "Expr":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Operand, **options: Any) -> Expr:
         """So that `np.log1p(x)` and `np.float64(2) * x` work as they read."""
         name = ufunc.__name__
         if name in _COMPARING_UFUNCS:
@@ -95,67 +95,67 @@ class Expr:
     def __float__(self) -> NoReturn:
         raise ConfigError("a formula cannot use `float` or `math`", "use the functions of scalers.formula")
 
-    def __add__(self, other: Operand) -> "Expr":
+    def __add__(self, other: Operand) -> Expr:
         return call("add", self, other)
 
-    def __radd__(self, other: Operand) -> "Expr":
+    def __radd__(self, other: Operand) -> Expr:
         return call("add", other, self)
 
-    def __sub__(self, other: Operand) -> "Expr":
+    def __sub__(self, other: Operand) -> Expr:
         return call("subtract", self, other)
 
-    def __rsub__(self, other: Operand) -> "Expr":
+    def __rsub__(self, other: Operand) -> Expr:
         return call("subtract", other, self)
 
-    def __mul__(self, other: Operand) -> "Expr":
+    def __mul__(self, other: Operand) -> Expr:
         return call("multiply", self, other)
 
-    def __rmul__(self, other: Operand) -> "Expr":
+    def __rmul__(self, other: Operand) -> Expr:
         return call("multiply", other, self)
 
-    def __truediv__(self, other: Operand) -> "Expr":
+    def __truediv__(self, other: Operand) -> Expr:
         return call("divide", self, other)
 
-    def __rtruediv__(self, other: Operand) -> "Expr":
+    def __rtruediv__(self, other: Operand) -> Expr:
         return call("divide", other, self)
 
-    def __pow__(self, other: Operand) -> "Expr":
+    def __pow__(self, other: Operand) -> Expr:
         return call("power", self, other)
 
-    def __rpow__(self, other: Operand) -> "Expr":
+    def __rpow__(self, other: Operand) -> Expr:
         return call("power", other, self)
 
-    def __neg__(self) -> "Expr":
+    def __neg__(self) -> Expr:
         return call("negative", self)
 
-    def __abs__(self) -> "Expr":
+    def __abs__(self) -> Expr:
         return call("absolute", self)
 
-    def __lt__(self, other: Operand) -> "Expr":
+    def __lt__(self, other: Operand) -> Expr:
         return call("less", self, other)
 
-    def __le__(self, other: Operand) -> "Expr":
+    def __le__(self, other: Operand) -> Expr:
         return call("less_equal", self, other)
 
-    def __gt__(self, other: Operand) -> "Expr":
+    def __gt__(self, other: Operand) -> Expr:
         return call("less", other, self)
 
-    def __ge__(self, other: Operand) -> "Expr":
+    def __ge__(self, other: Operand) -> Expr:
         return call("less_equal", other, self)
 
-    def __eq__(self, other: Operand) -> "Expr":  # type: ignore[override]
+    def __eq__(self, other: Operand) -> Expr:  # type: ignore[override]
         return call("equal", self, other)
 
-    def __ne__(self, other: Operand) -> "Expr":  # type: ignore[override]
+    def __ne__(self, other: Operand) -> Expr:  # type: ignore[override]
         return ~call("equal", self, other)
 
-    def __and__(self, other: "Expr") -> "Expr":
+    def __and__(self, other: Expr) -> Expr:
         return Expr("and", as_flag(self), as_flag(other))
 
-    def __or__(self, other: "Expr") -> "Expr":
+    def __or__(self, other: Expr) -> Expr:
         return Expr("or", as_flag(self), as_flag(other))
 
-    def __invert__(self) -> "Expr":
+    def __invert__(self) -> Expr:
         return Expr("not", as_flag(self))
 
 

@@ -35,7 +35,7 @@ def _lookup(table: KeyTable, *values: Any) -> np.intp:
 
 @lru_cache(maxsize=1 << 12, typed=True)
 def _rank(table: KeyTable, period: Any) -> np.intp:
-    return np.intp(table.rank(keys.from_values([period]))[0])
+    return np.intp(int(table.rank(keys.from_values([period]))[0]))
 
 
 def _fold(folds: Folds, key: Any) -> np.intp:
@@ -83,7 +83,7 @@ class RowTransform:
         with np.errstate(all="ignore"):
             try:
                 values = self._program.run(given)
-            except (OverflowError, TypeError):
+            except OverflowError, TypeError:
                 raise self._refusal(given) from None
             for check, met in zip(self._checks, values[len(values) - len(self._checks) :], strict=True):
                 if met.any():
@@ -116,7 +116,7 @@ class RowTransform:
             try:
                 for value in [given[name]] if role == "number" else given[name] if role == "vector" else ():
                     floats.number(value)
-            except (TypeError, OverflowError):
+            except TypeError, OverflowError:
                 return DataError(f"the row's values must be numbers or None, but {name!r} is {given[name]!r}")
         return DataError("one of the row's keys is not a plain value, such as text, a number or a date")
 

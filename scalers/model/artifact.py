@@ -5,7 +5,7 @@ The statistics lie before the first row group as Arrow streams, which readers of
 
 import zlib
 from collections.abc import Callable, Sequence
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 import msgspec
 import polars as pl
@@ -31,7 +31,7 @@ from scalers.stats.statistics import Statistics
 FORMAT_VERSION = 2
 
 # Reads the statistics. Given True, it may leave out all but the whole data's numbers.
-StatisticsReader: TypeAlias = Callable[[bool], Statistics]
+type StatisticsReader = Callable[[bool], Statistics]
 
 _ROW_GROUP_BYTES = 16 << 20
 

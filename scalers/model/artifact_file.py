@@ -56,13 +56,13 @@ class ArtifactFile(io.RawIOBase):
         self._decoded: tuple[int, dict[str, pa.Array]] = (-1, {})
 
     @staticmethod
-    def of_bytes(name: str, data: bytes) -> "ArtifactFile":
+    def of_bytes(name: str, data: bytes) -> ArtifactFile:
         return ArtifactFile(
             name, len(data), lambda ranges: [data[start : start + size] for start, size in ranges]
         )
 
     @staticmethod
-    def of_store(store: Store, file: File) -> "ArtifactFile":
+    def of_store(store: Store, file: File) -> ArtifactFile:
         """A large file is read as its parts are needed."""
 
         def fetch(ranges: Sequence[tuple[int, int]]) -> list[bytes]:

@@ -91,7 +91,7 @@ def merge(fits: Sequence[FittedScaler | PathLike], storage_options: StorageOptio
     columns = [_in_order(step, each, training) for step, each in zip(steps, chosen, strict=True)]
     refuse_shared_outputs(steps, columns, training.input_types)
     is_grouped = any(step.settings.keys for step in steps)
-    statistics = fold(map(_statistics, names, parts), Statistics.merge, fan_in(is_grouped))
+    statistics = fold(map(_statistics, names, parts, strict=True), Statistics.merge, fan_in(is_grouped))
     return assemble(steps, columns, statistics, training, Notices(), fullest if training.keep_codes else None)
 
 

@@ -42,7 +42,7 @@ class FittedLinks(NamedTuple):
     has_values: Array
     labels: list[str] | None
 
-    def without_first_cell(self) -> "FittedLinks":
+    def without_first_cell(self) -> FittedLinks:
         links = [link.of_cells(slice(1, None)) for link in self.links]
         return FittedLinks(links, self.has_values[1:], self.labels)
 
@@ -53,7 +53,7 @@ class FittedLinks(NamedTuple):
         return max((len(values.values) for values in parameters if isinstance(values, Lists)), default=0)
 
     @staticmethod
-    def concat(parts: Sequence["FittedLinks"]) -> "FittedLinks":
+    def concat(parts: Sequence[FittedLinks]) -> FittedLinks:
         links = []
         for at, (formula, parameters) in enumerate(parts[0].links):
             joined = {

@@ -90,7 +90,7 @@ class StepFitter:
         fitter = LinkFitter(slots, self.weight, partial(self._earlier, step), self.notices)
         keys, settings = KeyTable(slots.keys.get_columns()), self._settings(step)
         if step.by and step.as_of is None and not fitter.formulas[-1].is_rowwise:
-            self.notices.add("small_groups", ", ".join(step.by), (slots.rows < SMALL_GROUP).sum())
+            self.notices.add("small_groups", ", ".join(step.by), int((slots.rows < SMALL_GROUP).sum()))
         for link in step.links if self.earlier else ():
             for column in columns if link.gives_codes else ():
                 self.notices.add("codes_not_kept", column.name, not self._earlier(step, link, column.name))

@@ -105,7 +105,7 @@ def _scaler(step: Step, center: Array, scale: Array, training: Training) -> Fitt
         )
     if not (usable := np.isfinite(center) & np.isfinite(scale) & (scale != 0)).all():
         raise ConfigError(
-            f"column {names[usable.argmin()]!r} needs a finite center, and a finite scale that is not 0",
+            f"column {names[int(usable.argmin())]!r} needs a finite center, and a finite scale that is not 0",
             "give a constant column a scale of 1",
         )
     columns = tuple(FittedColumn(name, "float64", "float64") for name in names)

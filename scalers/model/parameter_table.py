@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -18,9 +18,9 @@ from scalers.stats import moments
 from scalers.stats.numbers import RAW, View
 from scalers.stats.statistics import Statistics
 
-Form: TypeAlias = Literal["number", "list", "key", "categories"]
+type Form = Literal["number", "list", "key", "categories"]
 # For each parameter: the table's column that holds it, and in what form.
-Places: TypeAlias = dict[str, tuple[str, Form]]
+type Places = dict[str, tuple[str, Form]]
 
 LABELS = ("step", "link", "column", "dimension", "method")
 STATISTICS = ("rows", "missing", "count", "infinite", "min", "max", "mean", "std")

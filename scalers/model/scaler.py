@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
 import polars as pl
 
@@ -27,8 +27,6 @@ from scalers.reports.result import FitResult
 from scalers.stats.statistics import Statistics
 from scalers.steps import Step
 from scalers.steps.registry import StoredStep, restore_step
-
-Data = TypeVar("Data")
 
 _MOST_TRANSFORMERS = 16
 _MOST_ROWS_SHOWN = 60
@@ -92,7 +90,7 @@ class FittedScaler:
         """
         return overview.categories(self.fits, column, lambda: self.read_statistics(whole_only=True))
 
-    def transform(
+    def transform[Data](
         self, data: Data, rename: Mapping[str, str] | None = None, *, new_rows: bool = False
     ) -> Data:
         """Apply the fit to a frame or an array. The result is of the same kind, and lazy if `data` is.
@@ -111,7 +109,7 @@ class FittedScaler:
         """
         return cast(Data, self.transformer(rename=rename, new_rows=new_rows).apply(data))
 
-    def inverse_transform(self, data: Data, rename: Mapping[str, str] | None = None) -> Data:
+    def inverse_transform[Data](self, data: Data, rename: Mapping[str, str] | None = None) -> Data:
         """Restore transformed columns in place. What was clipped or filled stays so, as do null and NaN.
 
         Args:
@@ -169,7 +167,7 @@ class FittedScaler:
         """
         return polars_backend.expressions(self.transformer(inverse=inverse, new_rows=new_rows).plan.outputs)
 
-    def select(self, columns: str | Sequence[str]) -> "FittedScaler":
+    def select(self, columns: str | Sequence[str]) -> FittedScaler:
         """The fit of some columns alone.
 
         Args:

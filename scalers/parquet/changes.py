@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -44,7 +44,7 @@ class Change(NamedTuple):
 
 
 # All of a file's new columns.
-Edit: TypeAlias = tuple[Change, ...]
+type Edit = tuple[Change, ...]
 
 
 def arrange(names: Iterable[str], edit: Edit) -> list[str | Change]:

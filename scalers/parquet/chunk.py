@@ -26,8 +26,8 @@ from scalers.parquet.thrift import Damaged, Field, Struct, get_int, unzigzag, zi
 from scalers.ragged import Array
 
 # A start and a size in a file.
-Span = tuple[int, int]
-ReadRanges = Callable[[Sequence[Span]], list[bytes]]
+type Span = tuple[int, int]
+type ReadRanges = Callable[[Sequence[Span]], list[bytes]]
 
 LARGEST_DICTIONARY_HEADER = 100
 
@@ -61,7 +61,7 @@ class Extents(NamedTuple):
     sizes: Array
 
     @staticmethod
-    def of(entries: Sequence[Entry], data_end: Array | int) -> "Extents":
+    def of(entries: Sequence[Entry], data_end: Array | int) -> Extents:
         names = ("values", "size", "data_page", "dictionary_page")
         numbers = thrift.unzigzag_all(
             [raw or b"" for name in names for raw in map(attrgetter(name), entries)]

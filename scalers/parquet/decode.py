@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from itertools import starmap
 from typing import Any
 
 import polars as pl
@@ -52,7 +51,7 @@ def by_polars(query: pl.LazyFrame, rows: int, columns: Sequence[Column]) -> pl.D
 
 def by_arrow(file: bytes, rows: int, columns: Sequence[Column]) -> list[pl.Series]:
     """Unlike Polars, it verifies checksums, and works around the faults of old writers."""
-    return list(starmap(_as_series, zip(arrays_by_arrow(file, rows), columns, strict=True)))
+    return list(map(_as_series, arrays_by_arrow(file, rows), columns, strict=True))
 
 
 def arrays_by_arrow(file: bytes, rows: int) -> list[pa.ChunkedArray]:

@@ -37,7 +37,7 @@ class NewColumn:
     path: Field
 
     @staticmethod
-    def of(change: Change, schema: Schema) -> "NewColumn":
+    def of(change: Change, schema: Schema) -> NewColumn:
         if change.like:
             kind = change.like.stored
         elif change.dtype is None:

@@ -2,7 +2,7 @@
 
 import threading
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 from zlib_ng import zlib_ng
@@ -21,7 +21,7 @@ from scalers.parquet.shapes import DETAILS_OF_KIND, Page, match_page
 from scalers.parquet.thrift import Damaged, i32, zigzag
 
 # Anything that exposes bytes: bytes, a memoryview, a NumPy array or an Arrow buffer.
-Buffer: TypeAlias = Any
+type Buffer = Any
 
 CODECS = {
     Codec.SNAPPY: "snappy",
@@ -198,7 +198,7 @@ def decompress(data: memoryview, size: int, codec: int) -> memoryview:
     if codec != Codec.UNCOMPRESSED:
         try:
             data = memoryview(_codec(codec).decompress(data, size, True) if size else b"")
-        except (OSError, pa.ArrowException):
+        except OSError, pa.ArrowException:
             raise Damaged("a page cannot be decompressed") from None
     if len(data) != size:
         raise Damaged("a page is not the size that its header says")

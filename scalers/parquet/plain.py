@@ -35,7 +35,7 @@ class NumberLayout(NamedTuple):
     scale: int | None
 
     @staticmethod
-    def of(column: Column) -> "NumberLayout | None":
+    def of(column: Column) -> NumberLayout | None:
         """None for a column whose values are not numbers of at most 8 bytes."""
         leaf = column.elements[0]
         physical, length = get_int(leaf, SchemaElement.TYPE, -1), get_int(leaf, SchemaElement.TYPE_LENGTH, 0)

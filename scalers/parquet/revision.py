@@ -25,7 +25,7 @@ class Revision:
     entries: dict[bytes, bytes]
 
     @staticmethod
-    def of(footer: Footer, edit: Edit) -> "Revision":
+    def of(footer: Footer, edit: Edit) -> Revision:
         return _revise(footer.schema, footer.fields.get(FileMetaData.COLUMN_ORDERS), edit)
 
     def group_fields(self, fields: Struct) -> Struct:

@@ -113,7 +113,7 @@ class Schema:
     def zones(self) -> set[str]:
         return {column.zone for column in self.columns.values() if column.zone}
 
-    def matches(self, other: "Schema") -> bool:
+    def matches(self, other: Schema) -> bool:
         """Whether files of the two can be read as one, whatever else their annotations say."""
         return self is other or (self.columns is other.columns and self.index == other.index)
 

@@ -6,7 +6,6 @@ little, and fields that this code has never heard of are written back as they ca
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,10 +13,10 @@ from scalers.ragged import Array
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT, UUID = range(1, 14)
 
-Field: TypeAlias = tuple[int, bytes]
-Struct: TypeAlias = dict[int, Field]
+type Field = tuple[int, bytes]
+type Struct = dict[int, Field]
 # Given where a field's value starts, says where it ends.
-Skipper: TypeAlias = Callable[[bytes, int], int]
+type Skipper = Callable[[bytes, int], int]
 
 DEEPEST = 32
 BLANK = b"<blank>"

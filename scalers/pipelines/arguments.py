@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,9 +17,6 @@ from scalers.errors import ConfigError, suggest
 from scalers.execution.options import CLUSTER_CHOICES
 from scalers.model.scaler import FittedScaler
 from scalers.steps import Step
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # The default of an argument that the call or else the config file must give.
 REQUIRED: Any = None
@@ -38,7 +35,7 @@ _CALLS = {
 }
 
 
-def takes_config(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def takes_config[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Take care of a job's `config` and `result_file`, and give a hint for a misspelt keyword."""
     signature, name = inspect.signature(function), function.__name__
 

@@ -1,12 +1,9 @@
 """Cutting a run of items into batches."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def batches(
+def batches[T](
     items: Iterable[T], size_of: Callable[[T], int], most_size: int, most_items: int
 ) -> Iterator[list[T]]:
     """Consecutive items up to a total size. One that is larger stands alone."""

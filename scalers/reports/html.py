@@ -21,7 +21,7 @@ from scalers.stats import moments
 from scalers.stats.numbers import Numbers
 from scalers.stats.statistics import Statistics
 
-Card = dict[str, Any]
+type Card = dict[str, Any]
 
 _BINS = 40
 _MOST_BARS = 8

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,7 @@ from scalers.stats.summary import Summary
 from scalers.threads import parallel_map
 
 # For each view, its columns, and whether each needs a summary besides its moments.
-NumbersRequest: TypeAlias = Mapping[View, Mapping[str, bool]]
+type NumbersRequest = Mapping[View, Mapping[str, bool]]
 
 _DIMENSION_VALUES_AT_ONCE = 1 << 22
 _WORTH_THREADS = 1 << 15
@@ -122,7 +121,7 @@ class Batch:
             has_moments = trusted
 
         def finish(at: int) -> Summary | None:
-            column = self._finite(view, frame.to_series(at), is_finite=trusted[at])
+            column = self._finite(view, frame.to_series(at), is_finite=bool(trusted[at]))
             if not has_moments[at]:
                 found.moments[:, at] = moments.of_groups(column)
             is_copy = bool(view.keys)  # made to arrange it by group

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from scalers.stats.groups import number_keys
 from scalers.stats.summarise import summarise
 from scalers.stats.summary import Summary
 
-Through: TypeAlias = tuple[str, ...]
+type Through = tuple[str, ...]
 
 NO_BUDGET = 1 << 60
 
@@ -41,7 +41,7 @@ class CellCounts:
     sums: Array
 
     @staticmethod
-    def of(values: pl.Series, cells: Array, folds: Array, sums: Array, size: int) -> "CellCounts":
+    def of(values: pl.Series, cells: Array, folds: Array, sums: Array, size: int) -> CellCounts:
         """From entries in any order, which may repeat."""
         distinct, codes = number_keys(keys.key_frame([values]))
         return CellCounts(distinct.to_series(), np.array([0, len(codes)]), codes, folds, sums).moved(
@@ -57,7 +57,7 @@ class CellCounts:
         """Which entries are not those of the missing value."""
         return self.codes >= self.categories.null_count()
 
-    def moved(self, cells: Array, size: int) -> "CellCounts":
+    def moved(self, cells: Array, size: int) -> CellCounts:
         """The counts with each entry in the given cell, out of `size`."""
         fold_count = int(self.folds.max(initial=0)) + 1
         width = len(self.categories) * fold_count
@@ -66,12 +66,12 @@ class CellCounts:
         offsets = entries.searchsorted(np.arange(size + 1) * width)
         return CellCounts(self.categories, offsets, codes, folds, add_up(ids, len(entries), self.sums))
 
-    def take(self, cells: Array) -> "CellCounts":
+    def take(self, cells: Array) -> CellCounts:
         offsets, at = ragged.pick(self.offsets, cells)
         return CellCounts(self.categories, offsets, self.codes[at], self.folds[at], self.sums[:, at])
 
     @staticmethod
-    def concat(parts: Sequence["CellCounts"]) -> "CellCounts":
+    def concat(parts: Sequence[CellCounts]) -> CellCounts:
         """The cells of parts that have the same categories, one after another."""
         return CellCounts(
             parts[0].categories,
@@ -81,12 +81,12 @@ class CellCounts:
             np.concatenate([part.sums for part in parts], axis=1),
         )
 
-    def add(self, other: "CellCounts") -> "CellCounts":
+    def add(self, other: CellCounts) -> CellCounts:
         return CellCounts.concat([self, other]).moved(
             np.append(self.cells, other.cells), len(self.offsets) - 1
         )
 
-    def without_folds(self) -> "CellCounts":
+    def without_folds(self) -> CellCounts:
         if not self.folds.any():
             return self
         return replace(self, folds=np.zeros_like(self.folds)).moved(self.cells, len(self.offsets) - 1)
@@ -110,7 +110,7 @@ class Cells:
     counts: CellCounts | None = None
 
     @staticmethod
-    def of_points(values: Array, offsets: Array, weights: Array, needs: Collection[Need]) -> "Cells":
+    def of_points(values: Array, offsets: Array, weights: Array, needs: Collection[Need]) -> Cells:
         """The numbers' statistics, from weighted values that lie cell after cell."""
         found = Cells(np.bincount(ragged.owners(offsets), weights, len(offsets) - 1), {}, {})
         for through in {(), *(need.through for need in needs)}:
@@ -123,7 +123,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, cells: Array) -> "Cells":
+    def take(self, cells: Array) -> Cells:
         return Cells(
             self.rows[cells],
             {through: found.take(cells, axis=1) for through, found in self.moments.items()},
@@ -132,7 +132,7 @@ class Cells:
         )
 
     @staticmethod
-    def concat(parts: Sequence["Cells"]) -> "Cells":
+    def concat(parts: Sequence[Cells]) -> Cells:
         first = parts[0]
         return Cells(
             np.concatenate([part.rows for part in parts]),
@@ -144,7 +144,7 @@ class Cells:
             first.counts and CellCounts.concat([part.counts for part in parts if part.counts]),
         )
 
-    def add(self, other: "Cells") -> "Cells":
+    def add(self, other: Cells) -> Cells:
         """Each cell merged with the other's cell at the same place."""
         return Cells(
             self.rows + other.rows,
@@ -159,7 +159,7 @@ class Cells:
             self.counts and other.counts and self.counts.add(other.counts),
         )
 
-    def merged(self, runs: int) -> "Cells":
+    def merged(self, runs: int) -> Cells:
         """One cell for each of `runs` runs of equal length."""
         length = len(self) // runs
         summaries = {

@@ -1,7 +1,6 @@
 """The counts of one batch of rows, whose columns arrive a block at a time."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from scalers.stats.counts import Counts, CountView
 from scalers.threads import parallel_map
 
 # How each column is counted. The views of None say how the rows themselves are.
-CountsRequest: TypeAlias = Mapping[str | None, Sequence[CountView]]
+type CountsRequest = Mapping[str | None, Sequence[CountView]]
 
 
 class BatchCounter:

@@ -53,9 +53,7 @@ class Counts:
     sums: pl.DataFrame
 
     @staticmethod
-    def of(
-        columns: Sequence[pl.Series], weights: Array | None = None, target: Array | None = None
-    ) -> "Counts":
+    def of(columns: Sequence[pl.Series], weights: Array | None = None, target: Array | None = None) -> Counts:
         """Count the rows of a batch. `target` is NaN where it is missing."""
         frame = keys.key_frame(columns)
         if weights is None and target is None:
@@ -69,7 +67,7 @@ class Counts:
         return _added_up(frame, sums)
 
     @staticmethod
-    def of_tally(values: pl.Series, counts: Array) -> "Counts":
+    def of_tally(values: pl.Series, counts: Array) -> Counts:
         """From values and the rows of each. Merge the result if a value may repeat."""
         return Counts(keys.key_frame([values]), pl.DataFrame({"count": counts}))
 
@@ -78,19 +76,19 @@ class Counts:
         return self.keys.to_series(self.keys.width - 1)
 
     @staticmethod
-    def merge(view: CountView, parts: Sequence["Counts"]) -> "Counts":
+    def merge(view: CountView, parts: Sequence[Counts]) -> Counts:
         frame = pl.concat(keys.unify([part.keys for part in parts], view.key_names))
         sums = pl.concat([part.sums for part in parts], how="vertical_relaxed")
         merged = _added_up(frame, [column.to_numpy() for column in sums])
         return Counts(merged.keys, merged.sums.cast(pl.Int64)) if sums.dtypes == [pl.Int64] else merged
 
     @staticmethod
-    def concat(view: CountView, parts: Sequence["Counts"]) -> "Counts":
+    def concat(view: CountView, parts: Sequence[Counts]) -> Counts:
         """Parts that share no key."""
         frame = pl.concat(keys.unify([part.keys for part in parts], view.key_names))
         return Counts(frame, pl.concat([part.sums for part in parts], how="vertical_relaxed"))
 
-    def split(self, shards: int) -> list["Counts"]:
+    def split(self, shards: int) -> list[Counts]:
         """Shards by the hash of each value's text, so that a value's shard is the same in any type."""
         values = self.values
         if values.dtype == pl.String:
@@ -109,7 +107,7 @@ class Counts:
         return {column.name: column for column in (*self.keys, *self.sums)}
 
     @staticmethod
-    def from_columns(view: CountView, columns: Mapping[str, pl.Series]) -> "Counts":
+    def from_columns(view: CountView, columns: Mapping[str, pl.Series]) -> Counts:
         named = {name: column.alias(name) for name, column in columns.items()}
         frame = pl.DataFrame([named[f"key{at}"] for at in range(len(view.key_names))])
         return Counts(frame, pl.DataFrame([named[name] for name in SUMS if name in named]))

@@ -21,7 +21,7 @@ class Groups:
     offsets: Array
 
     @staticmethod
-    def of(columns: Sequence[pl.Series], rows: int) -> "Groups":
+    def of(columns: Sequence[pl.Series], rows: int) -> Groups:
         if not columns:
             return Groups(keys.NO_KEYS, None, np.array([0, rows]))
         distinct, ids = number_keys(keys.key_frame(columns))

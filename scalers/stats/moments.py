@@ -33,7 +33,7 @@ class Finite(NamedTuple):
     weights: Array | None
     infinite: Array | float
 
-    def runs(self) -> list["Finite"]:
+    def runs(self) -> list[Finite]:
         """Some consecutive groups at a time, so that the work on them stays in cache."""
         parts = []
         for first, stop in ragged.runs(self.offsets):
@@ -188,4 +188,5 @@ def _settle(moments: Array) -> Array:
 def missing(rows: Array, moments: Array) -> Array:
     """The rows that are null or NaN. What fractional weights leave by rounding is none."""
     rest = rows - moments[COUNT] - moments[INFINITE]
-    return np.where(rest > rows * 1e-12, rest, 0)
+    without_rounding: Array = np.where(rest > rows * 1e-12, rest, 0)
+    return without_rounding

@@ -35,7 +35,7 @@ class View(NamedTuple):
         return self.by if self.as_of is None else (*self.by, self.as_of)
 
     @property
-    def whole(self) -> "View":
+    def whole(self) -> View:
         return View(through=self.through)
 
 
@@ -73,7 +73,7 @@ class Numbers:
         return found
 
     @staticmethod
-    def merge(view: View, parts: Sequence["Numbers"]) -> "Numbers":
+    def merge(view: View, parts: Sequence[Numbers]) -> Numbers:
         keys, places = groups.union([part.keys for part in parts], view.keys)
         size = keys.height if view.keys else 1
         features = list(dict.fromkeys(feature for part in parts for feature in part.features))
@@ -101,7 +101,7 @@ class Numbers:
         return Numbers(keys, rows, features, _merge_moments(parts, places, features, size), summaries)
 
     @staticmethod
-    def side_by_side(parts: Sequence["Numbers"]) -> "Numbers":
+    def side_by_side(parts: Sequence[Numbers]) -> Numbers:
         """The features of several parts that have the same rows, each once."""
         if len(parts) == 1:
             return parts[0]
@@ -115,7 +115,7 @@ class Numbers:
             summaries={feature: summary for part in parts for feature, summary in part.summaries.items()},
         )
 
-    def only(self, columns: set[str]) -> "Numbers":
+    def only(self, columns: set[str]) -> Numbers:
         features = [feature for feature in self.features if feature.column in columns]
         if len(features) == len(self.features):
             return self
@@ -142,9 +142,9 @@ class Numbers:
         return columns
 
     @staticmethod
-    def from_columns(view: View, columns: Mapping[str, pl.Series]) -> "Numbers":
+    def from_columns(view: View, columns: Mapping[str, pl.Series]) -> Numbers:
         rows = columns["rows"].to_numpy()
-        features = list(map(Feature, columns["columns"], columns["dimensions"]))
+        features = list(map(Feature, columns["columns"], columns["dimensions"], strict=True))
         fields = np.array([columns[name].to_numpy() for name in moments.FIELDS])
         summaries: dict[Feature, Any] = {}
         if "summarised" in columns:

@@ -34,7 +34,7 @@ class Runs(NamedTuple):
     stops: Array
 
     @staticmethod
-    def of(ids: Sequence[int], sizes: Sequence[int], last_id: int) -> "Runs":
+    def of(ids: Sequence[int], sizes: Sequence[int], last_id: int) -> Runs:
         """From each file's partition and rows. A partition that comes up twice keeps its first run."""
         every, offsets = np.array(ids, np.int64), ragged.offsets_of(np.array(sizes, np.int64))
         edges = np.flatnonzero(np.diff(every, prepend=-1, append=-1))
@@ -42,7 +42,7 @@ class Runs(NamedTuple):
         first = first[distinct <= last_id]
         return Runs(every[edges[first]], offsets[edges[first]], offsets[edges[first + 1]])
 
-    def among(self, kept: Array | None) -> "Runs":
+    def among(self, kept: Array | None) -> Runs:
         """The runs once only the rows that are true in `kept` are left."""
         if kept is None or not len(self.ids):
             return self

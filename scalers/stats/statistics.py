@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import polars as pl
 
@@ -11,8 +11,6 @@ from scalers.stats.counts import Counts, CountView
 from scalers.stats.numbers import RAW, Numbers, View
 from scalers.stats.variation import PartitionView, Variation
 from scalers.threads import parallel_map
-
-T = TypeVar("T")
 
 
 class Statistic(Protocol):
@@ -71,7 +69,7 @@ class Statistics:
         return missing
 
     @classmethod
-    def merge(cls, parts: Sequence["Statistics"]) -> Self:
+    def merge(cls, parts: Sequence[Statistics]) -> Self:
         numbers = {
             view: _merged(Numbers, view, [part.numbers[view] for part in parts if view in part.numbers])
             for view in dict.fromkeys(view for part in parts for view in part.numbers)
@@ -89,7 +87,7 @@ class Statistics:
         return cls(numbers, counted, variation)
 
     @classmethod
-    def side_by_side(cls, parts: Sequence["Statistics"]) -> Self:
+    def side_by_side(cls, parts: Sequence[Statistics]) -> Self:
         """The statistics of parts that have the same rows and other columns."""
         numbers = {
             view: Numbers.side_by_side([part.numbers[view] for part in parts if view in part.numbers])
@@ -99,7 +97,7 @@ class Statistics:
         variation = {view: Variation.side_by_side(each) for view, each in _variation_of(parts).items()}
         return cls(numbers, counted, variation)
 
-    def split(self, shards: int) -> list["Statistics"]:
+    def split(self, shards: int) -> list[Statistics]:
         """Shards that merge on their own. The first has all but the counts."""
         each = {view: counted.split(shards) for view, counted in self.counts.items()}
         return [
@@ -108,7 +106,7 @@ class Statistics:
         ]
 
     @classmethod
-    def join(cls, shards: Sequence["Statistics"]) -> Self:
+    def join(cls, shards: Sequence[Statistics]) -> Self:
         """The reverse of `split`."""
         counted = {
             view: Counts.concat(view, [each.counts[view] for each in shards]) for view in shards[0].counts
@@ -116,7 +114,7 @@ class Statistics:
         counts.refuse_too_many(counted)
         return cls(shards[0].numbers, counted, shards[0].variation)
 
-    def only(self, columns: set[str]) -> "Statistics":
+    def only(self, columns: set[str]) -> Statistics:
         return Statistics(
             {view: numbers.only(columns) for view, numbers in self.numbers.items()},
             {
@@ -137,7 +135,7 @@ def _variation_of(parts: Sequence[Statistics]) -> dict[PartitionView, list[Varia
     return {view: [part.variation[view] for part in parts if view in part.variation] for view in views}
 
 
-def _merged(kind: type[Statistic], view: Any, parts: Sequence[T]) -> T:
+def _merged[T](kind: type[Statistic], view: Any, parts: Sequence[T]) -> T:
     return parts[0] if len(parts) == 1 else kind.merge(view, parts)
 
 
@@ -146,7 +144,7 @@ def fan_in(is_grouped: bool) -> int:
     return 2 if is_grouped else 4
 
 
-def fold(parts: Iterable[T], merge: Callable[[Sequence[T]], T], fan_in: int) -> T:
+def fold[T](parts: Iterable[T], merge: Callable[[Sequence[T]], T], fan_in: int) -> T:
     """Merge parts in a balanced tree as they come, holding few at a time."""
     levels: list[list[T]] = []
     for part in parts:

@@ -32,12 +32,12 @@ class Summary:
     upto: Array
 
     @staticmethod
-    def empty(groups: int) -> "Summary":
+    def empty(groups: int) -> Summary:
         none = np.empty(0, np.float32)
         return Summary(np.zeros(groups + 1, np.int64), np.empty(0), none, none)
 
     @staticmethod
-    def merge(parts: Sequence["Summary"], budget: int) -> "Summary":
+    def merge(parts: Sequence[Summary], budget: int) -> Summary:
         """One summary of the rows of all the parts, which must have the same groups."""
         small = all(part.upto.dtype == np.float32 for part in parts)
         while len(parts) > 1:
@@ -46,7 +46,7 @@ class Summary:
         return parts[0].thin(budget, small and parts[0].upto.max(initial=0) < EXACT_IN_FLOAT32)
 
     @staticmethod
-    def join(parts: Sequence["Summary"]) -> "Summary":
+    def join(parts: Sequence[Summary]) -> Summary:
         """The groups of all the parts, one after another."""
         if len(parts) == 1:
             return parts[0]
@@ -61,19 +61,19 @@ class Summary:
     def sizes(self) -> Array:
         return self.offsets[1:] - self.offsets[:-1]
 
-    def take(self, groups: Array) -> "Summary":
+    def take(self, groups: Array) -> Summary:
         if np.array_equal(groups, np.arange(len(self.offsets) - 1)):
             return self
         offsets, at = ragged.pick(self.offsets, groups)
         return Summary(offsets, self.values[at], self.below[at], self.upto[at])
 
-    def slice(self, start: int, stop: int) -> "Summary":
+    def slice(self, start: int, stop: int) -> Summary:
         """Some consecutive groups."""
         first, end = self.offsets[start], self.offsets[stop]
         offsets = self.offsets[start : stop + 1] - first
         return Summary(offsets, self.values[first:end], self.below[first:end], self.upto[first:end])
 
-    def place(self, positions: Array, groups: int) -> "Summary":
+    def place(self, positions: Array, groups: int) -> Summary:
         """The same groups at `positions` among a larger number, the rest empty."""
         ordered = self.take(np.argsort(positions, kind="stable"))
         sizes = np.zeros(groups, np.int64)
@@ -109,7 +109,7 @@ class Summary:
         is_in_gap = self.below[after] > rank
         return np.where(is_in_gap, self.percentiles(percent, group), high - (high - low) / 2)
 
-    def mapped(self, values: Array) -> "Summary | None":
+    def mapped(self, values: Array) -> Summary | None:
         """The summary with other values in the place of its own; None unless they keep their order."""
         opens = np.zeros(len(values) + 1, bool)
         opens[self.offsets] = True
@@ -158,7 +158,7 @@ class Summary:
         np.subtract(self.below[1:], self.upto[:-1], out=between[:-1], dtype=np.float64)
         return np.asarray(np.maximum(between, 0, out=between))
 
-    def _add(self, other: "Summary") -> "Summary":
+    def _add(self, other: Summary) -> Summary:
         if not len(self.values) or not len(other.values):
             return self if len(self.values) else other
         ours, group = (0 if len(self.offsets) == 2 else ragged.owners(each.offsets) for each in (self, other))
@@ -199,7 +199,7 @@ class Summary:
             [np.where(ranks - start > end - ranks, after, at).ravel(), at[wide], after[wide]]
         )
 
-    def thin(self, budget: int, small: bool) -> "Summary":
+    def thin(self, budget: int, small: bool) -> Summary:
         """Keep the values found at chosen ranks. A value that many rows share is always found.
 
         `small` says that float32 holds the counts.

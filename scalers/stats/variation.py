@@ -68,7 +68,7 @@ class Variation:
     quantiles: Array
 
     @staticmethod
-    def without_quantiles(cells: Numbers) -> "Variation":
+    def without_quantiles(cells: Numbers) -> Variation:
         return Variation(cells, np.empty((len(cells.features), len(cells.rows), 0)))
 
     @property
@@ -88,7 +88,7 @@ class Variation:
         return found
 
     @staticmethod
-    def merge(view: PartitionView, parts: Sequence["Variation"]) -> "Variation":
+    def merge(view: PartitionView, parts: Sequence[Variation]) -> Variation:
         partitions = np.concatenate([np.unique(part.ids) for part in parts])
         if len(np.unique(partitions)) == len(partitions):
             return _one_after_another(view, parts).trimmed(view)
@@ -99,18 +99,18 @@ class Variation:
         return Variation(merged.cells, _merge_quantiles(parts, merged))
 
     @staticmethod
-    def side_by_side(parts: Sequence["Variation"]) -> "Variation":
+    def side_by_side(parts: Sequence[Variation]) -> Variation:
         """The features of several parts that have the same cells, and no feature in common."""
         cells = Numbers.side_by_side([part.cells for part in parts])
         if not any(part.quantiles.size for part in parts):
             return Variation.without_quantiles(cells)
         return Variation(cells, np.concatenate([part.quantiles_of(part.cells.features) for part in parts]))
 
-    def only(self, columns: set[str]) -> "Variation":
+    def only(self, columns: set[str]) -> Variation:
         cells = self.cells.only(columns)
         return Variation(cells, self.quantiles[[self.cells.positions[each] for each in cells.features]])
 
-    def trimmed(self, view: PartitionView) -> "Variation":
+    def trimmed(self, view: PartitionView) -> Variation:
         """The largest cells of the first partitions. The wider the table, the fewer partitions."""
         cells = self.cells
         affordable = _MOST_CELLS // (max(len(cells.features), 1) * view.cells_per_partition)
@@ -135,9 +135,9 @@ class Variation:
         }
 
     @staticmethod
-    def from_columns(view: PartitionView, columns: Mapping[str, pl.Series]) -> "Variation":
+    def from_columns(view: PartitionView, columns: Mapping[str, pl.Series]) -> Variation:
         cell_keys = pl.DataFrame({f"key{at}": columns[f"key{at}"] for at in range(len(view.numbers.keys))})
-        features = list(map(Feature, columns["columns"], columns["dimensions"]))
+        features = list(map(Feature, columns["columns"], columns["dimensions"], strict=True))
         found = moments.empty(len(features), cell_keys.height)
         ends = np.cumsum([cell_keys.height, found[_STORED].size])
         rows, stored, quantiles = np.split(columns["numbers"].to_numpy(), ends)

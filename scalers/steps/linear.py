@@ -82,7 +82,8 @@ class Standard(Linear, frozen=True, kw_only=True, tag="standard"):
 
     def _corrected(self, std: Array, count: Array) -> Array:
         has_variance = (std > 0) & (count > self.ddof * (1 + _ROUNDING))
-        return np.where(has_variance, std * np.sqrt(count / (count - self.ddof)), 0)
+        corrected: Array = np.where(has_variance, std * np.sqrt(count / (count - self.ddof)), 0)
+        return corrected
 
 
 class MinMax(Linear, frozen=True, kw_only=True, tag="minmax"):

@@ -28,7 +28,7 @@ class _Indicators(NamedTuple):
     has_dropped: bool = False
 
     @staticmethod
-    def of(earlier: EarlierFit | None) -> "_Indicators":
+    def of(earlier: EarlierFit | None) -> _Indicators:
         if earlier is None:
             return _Indicators()
         return _Indicators(

@@ -6,7 +6,7 @@ through the rest. Which of these a link is, is read off its formula.
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -25,7 +25,7 @@ from scalers.stats.moments import INFINITE, MAX, MEAN, MIN, NEGATIVE_INFINITE, R
 from scalers.steps.step import Step
 
 # What a link does to the values that are not missing.
-Shape: TypeAlias = Literal["constant", "identity", "linear", "other"]
+type Shape = Literal["constant", "identity", "linear", "other"]
 
 _MOMENTS, _SUMMARY, _COUNTS = Need("moments"), Need("summary"), Need("counts")
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from scalers import column_types
 from scalers.column_types import NULL, require
@@ -10,7 +10,7 @@ from scalers.errors import ConfigError, DataError
 from scalers.steps.step import InputTypes, Step
 
 # Each column with every type that it has in the data.
-Types: TypeAlias = Mapping[str, Collection[str]]
+type Types = Mapping[str, Collection[str]]
 
 
 class ColumnSelection(NamedTuple):
@@ -22,7 +22,7 @@ class ColumnSelection(NamedTuple):
     replaces: bool
 
     @staticmethod
-    def of(step: Step) -> "ColumnSelection":
+    def of(step: Step) -> ColumnSelection:
         return ColumnSelection(step.columns, step.exclude, step.input_types, not step.settings.suffix)
 
     def takes(self, kind: str) -> bool:

@@ -169,7 +169,7 @@ class Step(
         if not condition:
             raise ConfigError(f"{self.method}: {complaint}", hint)
 
-    def validate_within(self, step: "Step") -> None:
+    def validate_within(self, step: Step) -> None:
         """Refuse options of the step that applies it, which is a chain or itself."""
 
     @property
@@ -181,7 +181,7 @@ class Step(
         return is_built_in(type(self))
 
     @property
-    def links(self) -> Sequence["Step"]:
+    def links(self) -> Sequence[Step]:
         """The methods that it applies, in order."""
         return [self]
 

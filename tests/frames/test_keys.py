@@ -88,7 +88,7 @@ SPELLINGS = {
         pa.array([1, np.nan]),
         pd.Series([1, pd.NA], dtype=object),
         [1, pd.NaT],
-        [1, np.datetime64("NaT")],
+        [1, np.datetime64("NaT", "us")],
     ],
 }
 

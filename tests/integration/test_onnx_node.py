@@ -1,7 +1,6 @@
 """A service in Node, with onnxruntime and no Python, gives what the file job writes."""
 
 import json
-import os
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
@@ -23,7 +22,6 @@ def service(artifact, *flags):
     """Yields a function that posts columns, and gives the answer."""
     command("export", artifact, "--onnx", "model.onnx", *flags)
     port = servers.free_port()
-    environment = {**os.environ, "NODE_PATH": str(ROOT / ".onnxruntime/node_modules")}
     serve = ["node", ROOT / "jobs/serve_onnx.js", "model.onnx", port]
 
     def post(columns):
@@ -31,7 +29,7 @@ def service(artifact, *flags):
             connection.request("POST", "/", json.dumps(columns))
             return json.load(connection.getresponse())
 
-    with servers.process(serve, env=environment, stderr=None) as node:
+    with servers.process(serve, stderr=None) as node:
         servers.wait_until(lambda: servers.listening(port) or node.poll() is not None)
         yield post
 
@@ -71,4 +69,5 @@ def test_large_ids_other_scripts_vectors_and_a_refused_row():
             "city_out": ["未知", "東京"],
             "v_out": [[pytest.approx(-1), None], [None, None]],
         }
+        assert post(columns | {"id": [2**60 + 1, 2**60]})["id_out"] == [1, 0]
         assert "'id' holds the unknown category" in post(columns | {"id": [1, 2]})["error"]

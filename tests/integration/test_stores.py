@@ -17,7 +17,7 @@ from tests.support import servers
 from tests.support.destinations import A, B, once_at, scales, write_table
 from tests.support.files import is_claim, read_all, scale, write, write_days
 
-AZURITE = Path(__file__).parents[2] / ".azurite/node_modules/.bin/azurite-blob"
+AZURITE = Path(__file__).parents[2] / "node_modules/.bin/azurite-blob"
 KEY = base64.b64encode(b"a key for testing").decode()
 
 # gcsfs would otherwise ask Google's own servers what kind each bucket is.

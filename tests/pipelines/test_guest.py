@@ -82,7 +82,7 @@ def test_cores_follow_a_containers_quota(monkeypatch, files, expected):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text + "\n")
     monkeypatch.delenv("POLARS_MAX_THREADS", raising=False)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(8)), raising=False)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 8)
     monkeypatch.setattr(threads, "_CGROUPS", Path())
     monkeypatch.setattr(threads, "_OWN_CGROUP", Path("own"))
     assert threads.cores.__wrapped__() == expected

@@ -1,11 +1,13 @@
 """Running an exported model as docs/reference/onnx.md tells a service to."""
 
+import importlib
+import sys
 import uuid
 
 import numpy as np
 import onnx
-import onnxruntime
 import polars as pl
+import pytest
 
 MISSING_TEXT = "\uffff"
 MISSING_INTEGER = -(2**63)
@@ -36,8 +38,15 @@ def _as_text(value):
     return MISSING_TEXT if value is None else value
 
 
+def import_runtime():
+    """onnxruntime, without which a test fails. It has no build for Python 3.15 yet, so there one skips."""
+    load = pytest.importorskip if sys.version_info >= (3, 15) else importlib.import_module
+    return load("onnxruntime")
+
+
 def session_of(model):
     onnx.checker.check_model(model, full_check=True)
+    onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(model.SerializeToString(), options)

@@ -74,7 +74,7 @@ class Where:
     conditions: tuple[Condition, ...]
 
     @staticmethod
-    def parse(sql: str) -> "Where":
+    def parse(sql: str) -> Where:
         return Where(
             tuple(Condition(syntax.sql_of(part), syntax.names_in(part)) for part in syntax.split(sql))
         )
@@ -100,7 +100,7 @@ class Where:
             condition for condition in self.conditions if not (keys and condition.names <= set(keys))
         )
 
-    def without(self, names: Collection[str]) -> "Where":
+    def without(self, names: Collection[str]) -> Where:
         """The conditions that use none of these names."""
         return Where(tuple(condition for condition in self.conditions if condition.names.isdisjoint(names)))
 

@@ -6,14 +6,14 @@ import uuid
 from collections.abc import Callable, Sequence
 from datetime import date
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
 from scalers import spellings
 from scalers.dataset.where.operands import TIMESTAMP, Operand, Refusal, typed_like, unify
 
-Operator: TypeAlias = Callable[[Any, Any], Any]
+type Operator = Callable[[Any, Any], Any]
 
 _EQUALITIES = (operator.eq, operator.ne)
 _MIRRORED: dict[Operator, Operator] = {

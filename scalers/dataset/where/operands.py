@@ -11,7 +11,7 @@ import polars as pl
 from scalers import spellings
 from scalers.errors import DataError
 
-Kind = Literal["null", "boolean", "number", "text", "date", "time of day", "duration", "other"]
+type Kind = Literal["null", "boolean", "number", "text", "date", "time of day", "duration", "other"]
 
 MOST_DIGITS = 38
 TIMESTAMP = pl.Datetime("us")
@@ -39,7 +39,7 @@ class Operand:
     with_nan: pl.Expr | None = None
 
     @staticmethod
-    def column(name: str, expr: pl.Expr, dtype: pl.DataType, folders: pl.Series | None = None) -> "Operand":
+    def column(name: str, expr: pl.Expr, dtype: pl.DataType, folders: pl.Series | None = None) -> Operand:
         if isinstance(dtype, pl.BaseExtension):
             expr, dtype = expr.ext.storage(), pl.Series(dtype=dtype).ext.storage().dtype
         if isinstance(dtype, pl.Categorical | pl.Enum):
@@ -59,7 +59,7 @@ class Operand:
         return Operand(expr, dtype, label, digits=_INTEGER_DIGITS.get(type(dtype), 20))
 
     @staticmethod
-    def number(text: str) -> "Operand":
+    def number(text: str) -> Operand:
         whole, point, places = text.partition(".")
         if "e" in text.lower() or len(whole + places) > MOST_DIGITS:
             return Operand(pl.lit(float(text), pl.Float64), pl.Float64(), text)
@@ -81,7 +81,7 @@ class Operand:
     def scale(self) -> int:
         return self.dtype.scale if isinstance(self.dtype, pl.Decimal) else 0
 
-    def cast(self, dtype: pl.DataType) -> "Operand":
+    def cast(self, dtype: pl.DataType) -> Operand:
         if dtype == self.dtype:
             return self
         return Operand(self.expr.cast(dtype), dtype, self.label, digits=self.digits)

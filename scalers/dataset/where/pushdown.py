@@ -58,5 +58,5 @@ def _value_as(constant: exp.Expr, dtype: pl.DataType) -> Any:
         if dtype.is_temporal() and not converted.cast(given.dtype).equals(given):
             return None
         return converted.item()
-    except (ScalersError, pl.exceptions.PolarsError):
+    except ScalersError, pl.exceptions.PolarsError:
         return None

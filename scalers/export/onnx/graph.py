@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Hashable, Mapping
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
@@ -11,7 +11,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from scalers.errors import LimitError
 from scalers.ragged import Array
 
-Tensor: TypeAlias = str
+type Tensor = str
 
 # The first versions that can compare text and look up doubles.
 OPSETS = {"": 19, "ai.onnx.ml": 4}

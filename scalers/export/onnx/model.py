@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from scalers.dataset.store import PathLike
 from scalers.errors import ConfigError
 from scalers.export.plan import exported_plan, table_types
 from scalers.formula.compile import Direction
@@ -11,12 +12,10 @@ from scalers.model.scaler import FittedScaler, resolve
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from scalers.dataset.store import PathLike
-
 
 def to_onnx(
-    fitted: "FittedScaler | PathLike", *, inverse: bool = False, new_rows: bool = False
-) -> "ModelProto":
+    fitted: FittedScaler | PathLike, *, inverse: bool = False, new_rows: bool = False
+) -> "ModelProto":  # noqa: UP037 - quoted, so that `inspect.signature` works without onnx
     """A fit as an ONNX model that computes in float64. It needs the `onnx` extra.
 
     Each column that the fit reads is an input of its name. The outputs follow `fitted.output_columns`,

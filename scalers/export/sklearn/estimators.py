@@ -47,7 +47,7 @@ class Scaler(BaseScaler):
         self.steps = steps
 
     @staticmethod
-    def frozen(fitted: FittedScaler | PathLike, *, new_rows: bool = False) -> "FrozenScaler":
+    def frozen(fitted: FittedScaler | PathLike, *, new_rows: bool = False) -> FrozenScaler:
         """A pipeline step that applies a fit, or an artifact, and that fitting leaves as it is.
 
         Any row may have been in that fit, so a `TargetMean` encodes it from the other folds. Once the
@@ -145,7 +145,7 @@ class FrozenScaler(BaseScaler):
         names = self.fitted.training.input_types if input_features is None else input_features
         return self._names_out({name: name for name in names})
 
-    def __sklearn_clone__(self) -> "FrozenScaler":
+    def __sklearn_clone__(self) -> FrozenScaler:
         """A fit never changes, so clones share it."""
         return FrozenScaler(self.fitted, new_rows=self.new_rows).set_output(transform=self._container)
 

@@ -29,7 +29,7 @@ def validate(estimator: Any, X: Any, *, reset: bool, optional: Collection[str] =
             return array
         dtype = None if _holds_text(array) else "numeric"
         return validate_data(estimator, array, reset=reset, dtype=dtype, ensure_all_finite=False)
-    # scikit-learn 1.8 cannot read the names of a Polars frame, and no version those of a lazy one.
+    # scikit-learn cannot read the names of a lazy frame.
     if reset:
         estimator.feature_names_in_, estimator.n_features_in_ = np.array(names, object), len(names)
     else:

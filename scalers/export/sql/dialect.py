@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from scalers.errors import ConfigError
 
-Rows: TypeAlias = Sequence[Sequence[str]]
+type Rows = Sequence[Sequence[str]]
 
 
 def standard_text(value: str) -> str:

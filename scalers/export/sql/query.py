@@ -25,7 +25,7 @@ class Sql:
     uses: frozenset[str] = frozenset()
 
     @staticmethod
-    def of(text: str, parts: Sequence["Sql"]) -> "Sql":
+    def of(text: str, parts: Sequence[Sql]) -> Sql:
         """An expression that holds these parts."""
         return Sql(
             text,

@@ -20,7 +20,7 @@ _KEYS = InputTypes(frozenset(), column_types.SCALAR | {column_types.PARTITION_KE
 
 
 def request_for(
-    scope: Scope, training: Numbers, weight: str | None, where: "Where | None"
+    scope: Scope, training: Numbers, weight: str | None, where: Where | None
 ) -> StatisticsRequest:
     """A column gets a quantile summary only if the training data has one to compare it with."""
 

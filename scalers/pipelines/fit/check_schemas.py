@@ -26,7 +26,7 @@ class DatasetSchema:
     reserved: set[str]
 
     @staticmethod
-    def of(found: PassResult, place: str) -> "DatasetSchema":
+    def of(found: PassResult, place: str) -> DatasetSchema:
         types: dict[str, dict[str, str]] = {}
         present: dict[str, int] = {}
         for layout, (first, files) in found.layouts.items():

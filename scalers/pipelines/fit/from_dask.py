@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 from dask.dataframe import from_dask_array
@@ -30,7 +30,7 @@ _HELD_VALUES = 1 << 23
 _COMPARISONS = {"==": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 # Statistics, or partitions that wait to be measured together.
-_Part: TypeAlias = PassResult | list[Any]
+type _Part = PassResult | list[Any]
 
 
 def read_dask(

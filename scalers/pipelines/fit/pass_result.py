@@ -24,7 +24,7 @@ class PassResult:
     files_skipped: int = 0
 
     @staticmethod
-    def merge(parts: Sequence["PassResult"]) -> "PassResult":
+    def merge(parts: Sequence[PassResult]) -> PassResult:
         merged = PassResult()
         for part in parts:
             for layout, (place, files) in part.layouts.items():
@@ -55,7 +55,7 @@ class PassResult:
         return "".join(f"; it is {kind} in {place}" for kind, place in places.items())
 
     @staticmethod
-    def side_by_side(slices: Sequence["PassResult"]) -> "PassResult":
+    def side_by_side(slices: Sequence[PassResult]) -> PassResult:
         """The columns of all the column slices of some rows."""
         return replace(
             slices[0],
@@ -64,9 +64,9 @@ class PassResult:
             bytes_read=sum(each.bytes_read for each in slices),
         )
 
-    def split(self, shards: int) -> list["PassResult"]:
+    def split(self, shards: int) -> list[PassResult]:
         return [replace(self, statistics=shard) for shard in self.statistics.split(shards)]
 
     @staticmethod
-    def join(shards: Sequence["PassResult"]) -> "PassResult":
+    def join(shards: Sequence[PassResult]) -> PassResult:
         return replace(shards[0], statistics=Statistics.join([shard.statistics for shard in shards]))

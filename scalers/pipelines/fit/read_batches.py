@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from operator import itemgetter
-from typing import TypeVar
 
 import polars as pl
 
@@ -25,13 +24,10 @@ from scalers.stats.statistics import fold
 from scalers.stats.variation import partition_id
 from scalers.threads import one_at_a_time, overlap
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 # In the size of a batch, this many values of a list column count as one row.
 _VALUES_PER_ROW = 16
 
-_Opened = tuple[DataFile, ParquetFile]
+type _Opened = tuple[DataFile, ParquetFile]
 
 
 class FileRows:
@@ -89,7 +85,7 @@ def open_files(files: Sequence[DataFile]) -> list[_Opened]:
     return _each(lambda file: (file, ParquetFile(file.store, file.file)), files, files)
 
 
-def _each(function: Callable[[T], R], items: Sequence[T], files: Sequence[DataFile]) -> list[R]:
+def _each[T, R](function: Callable[[T], R], items: Sequence[T], files: Sequence[DataFile]) -> list[R]:
     remote = not all(file.store.is_local for file in files)
     with one_at_a_time(not remote):
         return list(overlap(function, items, remote))

@@ -40,7 +40,7 @@ class StepRequest(NamedTuple):
     domain: Domain | None = None
 
     @staticmethod
-    def of(step: Step, distributions: bool) -> "StepRequest":
+    def of(step: Step, distributions: bool) -> StepRequest:
         groups, needs = View(tuple(step.by), (), step.as_of), step.needs
         numeric = sorted(need for need in needs if need.kind != "counts")
         # Each column as it stands is always measured, for `show` and `check`.
@@ -96,14 +96,14 @@ class StatisticsRequest(NamedTuple):
 
     steps: tuple[StepRequest, ...]
     weight: str | None = None
-    where: "Where | None" = None
+    where: Where | None = None
     lenient: bool = False
     last_partition: int = -1
 
     @staticmethod
     def of(
-        steps: Sequence[Step], distributions: bool, weight: str | None, where: "Where | None"
-    ) -> "StatisticsRequest":
+        steps: Sequence[Step], distributions: bool, weight: str | None, where: Where | None
+    ) -> StatisticsRequest:
         requests = tuple(StepRequest.of(step, distributions) for step in steps)
         return StatisticsRequest(requests, weight, where, last_partition=LARGEST_ID)
 
@@ -149,7 +149,7 @@ class StatisticsRequest(NamedTuple):
     def fan_in(self) -> int:
         return fan_in(bool(self.keys))
 
-    def suited_to(self, layout: Layout) -> "StatisticsRequest":
+    def suited_to(self, layout: Layout) -> StatisticsRequest:
         unweighted = self.lenient and self.weight is not None and self.weight not in dict(layout.types)
         return self._replace(weight=None) if unweighted else self
 

@@ -80,7 +80,7 @@ def _results(recipe: Recipe, source: SourceFile, old: DictionaryChunks) -> dict[
     entries, count = old.entries, len(old.entries)
     # One more entry stands for null, where that gives a value or may meet a check.
     if old.column.optional and (not recipe.keeps_nulls or (recipe.checks and old.may_have_nulls)):
-        entries = with_null(entries) if isinstance(entries, pl.Series) else np.append(entries, np.nan)
+        entries = with_null(entries) if isinstance(entries, pl.Series) else np.append(entries, [np.nan])
     columns, per_entry = {old.column.name: entries}, Notices()
     for name in recipe.inputs[1:]:
         columns[name] = source.constant(name)

@@ -63,7 +63,7 @@ class Findings:
         return {name: declaration_of(name, self.typed[name]) for name in self.untyped & self.typed.keys()}
 
     @staticmethod
-    def merge(parts: Sequence["Findings"]) -> "Findings":
+    def merge(parts: Sequence[Findings]) -> Findings:
         merged = Findings()
         for part in parts:
             merged.outputs |= part.outputs

@@ -46,7 +46,7 @@ class ClaimFile(NamedTuple):
         return self.state not in (SETTLED, UNFINISHED)
 
     @staticmethod
-    def parse(path: str) -> "ClaimFile | None":
+    def parse(path: str) -> ClaimFile | None:
         folder, _, name = path.rpartition("/")
         match = _NAME.fullmatch(name)
         return ClaimFile(folder or "/", *match.groups()) if match else None

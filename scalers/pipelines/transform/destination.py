@@ -22,7 +22,7 @@ REPEATING = "_REPLACING"
 class Destination:
     """DEST as it was listed. `paths` maps each output that the run should leave to its source file."""
 
-    def __init__(self, job: Job, source: Store, sources: Listing, where: "Where | None") -> None:
+    def __init__(self, job: Job, source: Store, sources: Listing, where: Where | None) -> None:
         self.job, self.store, self.source, self.sources, self.where = job, job.dest, source, sources, where
         self.paths = {job.path_for(file): file for file in sources.files}
         self._refuse_overlap()

@@ -90,7 +90,7 @@ class Written:
     reports: Reports = field(default_factory=dict)
 
     @staticmethod
-    def merge(parts: Sequence["Written"]) -> "Written":
+    def merge(parts: Sequence[Written]) -> Written:
         return Written(
             sum(part.rows for part in parts),
             sum(part.bytes_read for part in parts),

@@ -13,7 +13,7 @@ from scalers.pipelines.transform.claim import another_source
 from scalers.pipelines.transform.destination import Destination
 from scalers.pipelines.transform.stale import Fate, Partitions, fate_of
 
-Stale = Literal["remove", "keep"] | None
+type Stale = Literal["remove", "keep"] | None
 
 
 class _StaleOutput(NamedTuple):

@@ -180,7 +180,7 @@ def _open_destination(output: PathLike, options: StorageOptions) -> Store:
     return dest
 
 
-def _require_partition_keys(where: "Where", files: list[DataFile]) -> None:
+def _require_partition_keys(where: Where, files: list[DataFile]) -> None:
     for keys, file in {tuple(dict(file.keys)): file for file in files}.items():
         for name in sorted(where.names - set(keys)):
             raise ConfigError(

@@ -17,7 +17,7 @@ from scalers.parquet.new_column import NewColumn
 from scalers.parquet.revision import Revision
 from scalers.pipelines.transform.recipes import RecipeCache
 
-Route = Literal["copy", "dictionary", "recode"]
+type Route = Literal["copy", "dictionary", "recode"]
 
 
 class SourceFile:
@@ -42,7 +42,7 @@ class SourceFile:
             self._constants[name] = key_values(name, [self.file], [1], None) if is_key else pl.Series([None])
         return self._constants[name]
 
-    def row_groups(self) -> list["RowGroup"]:
+    def row_groups(self) -> list[RowGroup]:
         chunks = source_chunks(self.footer)
         return [RowGroup(self, *each) for each in zip(self.footer.groups, chunks, strict=True)]
 

@@ -28,7 +28,7 @@ _LOCAL_COPY_BYTES = 128 << 10
 _SMALL_CHEAP_CHUNK_BYTES, _SMALL_COSTLY_CHUNK_BYTES = 256 << 10, 8 << 10
 
 # The number of a source's leaf to copy, or a recipe to make.
-_Work = int | Recipe
+type _Work = int | Recipe
 
 
 class Stretch(NamedTuple):
@@ -63,9 +63,7 @@ def _size(work: _Work, group: RowGroup) -> int:
     return len(work.outputs) * (chunk.size if work.by_value else max(chunk.size, 4 * chunk.values))
 
 
-def make_in_order(
-    stretches: Sequence[Stretch], token: Token, on_threads: bool
-) -> Generator[None, None, None]:
+def make_in_order(stretches: Sequence[Stretch], token: Token, on_threads: bool) -> Generator[None]:
     """Each step finishes one more stretch."""
     last_of_band = {stretch.band: stretch for stretch in stretches}
     with closing(parallel_map(partial(_make, token=token), stretches, on_threads)) as progress:

@@ -26,7 +26,7 @@ class Tally(NamedTuple):
     totals: Array
 
     @staticmethod
-    def of_one_set(keys: pl.DataFrame, rows: Array) -> "Tally":
+    def of_one_set(keys: pl.DataFrame, rows: Array) -> Tally:
         return Tally(keys, rows, np.zeros(len(rows), np.intp), np.array([rows.sum()]))
 
     @property
@@ -101,7 +101,7 @@ class KnownKeys:
         change = np.where(np.isnan(counted), np.nan, (new.sum(abs(now - old)) + gone + rest) / 2)
         return Reading(change.clip(0, 1), errors * np.sqrt(1 / self._present + 1 / counted))
 
-    def side_by_side(self, new: Tally, found: Array) -> "Shares":
+    def side_by_side(self, new: Tally, found: Array) -> Shares:
         """The shares of every key that either side has, for new data of one set."""
         rows = new.rows * new.is_present
         now = rows / max(float(rows.sum()), 1)

@@ -32,7 +32,7 @@ class Profile(NamedTuple):
     max: Array
 
     @staticmethod
-    def of(numbers: Numbers, features: Sequence[Feature], rows_per_weight: float) -> "Profile":
+    def of(numbers: Numbers, features: Sequence[Feature], rows_per_weight: float) -> Profile:
         found = numbers.moments_of(features)
         count = found[moments.COUNT]
         return Profile(
@@ -42,7 +42,7 @@ class Profile(NamedTuple):
             *np.where(count > 0, found[[moments.MEAN, moments.STD, moments.MIN, moments.MAX]], np.nan),
         )
 
-    def take(self, sets: Array) -> "Profile":
+    def take(self, sets: Array) -> Profile:
         return Profile(*(field[:, sets] for field in self))
 
 
@@ -64,7 +64,8 @@ def of_moments(old: Profile, new: Profile) -> dict[Measure, Reading]:
 def _shift(old: Profile, new: Profile, unit: Array) -> Array:
     """In stds. A constant column has none to measure by, so any change beyond rounding is infinite."""
     moved = new.mean - old.mean
-    return np.where(abs(moved) <= _rounding(old.mean), 0, moved / unit)
+    shift: Array = np.where(abs(moved) <= _rounding(old.mean), 0, moved / unit)
+    return shift
 
 
 def _rounding(value: Array) -> Array:
@@ -118,4 +119,5 @@ def distances_of_quantiles(summary: Summary, quantiles: Array) -> Array:
         for count in summary.counts(np.nan_to_num(quantiles).ravel())
     )
     gaps = np.maximum(below - LEVELS, LEVELS - upto).max(axis=1) + LEVELS[0]
-    return np.where(np.isnan(quantiles[:, 0]), np.nan, gaps.clip(0, 1))
+    distance: Array = np.where(np.isnan(quantiles[:, 0]), np.nan, gaps.clip(0, 1))
+    return distance

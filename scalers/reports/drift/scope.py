@@ -28,7 +28,7 @@ class Scope(NamedTuple):
     @staticmethod
     def of(
         fits: Sequence[FittedStep], statistics: Statistics, chosen: Collection[str], excluded: Collection[str]
-    ) -> "Scope":
+    ) -> Scope:
         """The keys of a chosen column come with it, unless they are excluded."""
         wanted = set(chosen) - set(excluded)
         needed = {key for fit in fits if wanted.intersection(_inputs(fit)) for key in fit.settings.keys}
