@@ -11,53 +11,55 @@ import numpy as np
 import polars as pl
 
 from scalers import short_text
-from scalers.ragged import Array
+from scalers.ragged import Array, blocks
 
 type Columns = Sequence[pl.Series]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by an odd number keeps distinct numbers distinct
 _EMPTY = -1
+_PLACES_PER_KEY, _MOST_SPARSE_PLACES = 32, (1 << 20) - 1
 
 
 class HashIndex:
-    """A hash table of distinct keys, with linear probing."""
+    """A hash table of distinct keys, with quadratic probing."""
 
     def __init__(self, known: Columns) -> None:
         self._known, count = [column.rechunk() for column in known], len(known[0])
         self._is_short_text = len(known) == 1 and short_text.all_as_numbers(known[0]) is not None
-        # A small table is kept sparse, so that nearly every key is found at the first try.
-        self._bits = max(min(64 * count, 1 << 17), 2 * count, 1).bit_length()
+        # A second try takes ten times as long as the first, so the table is sparse while memory allows.
+        self._bits = max(min(_PLACES_PER_KEY * count, _MOST_SPARSE_PLACES), 2 * count, 1).bit_length()
         self._table = np.full(1 << self._bits, _EMPTY, np.int32)
         hashes = self._hashes_of(known)
         self._hashes = np.append(hashes, np.uint64(0))  # the last is for `_EMPTY`
-        places, pending = _places(hashes, self._bits), np.arange(count, dtype=np.int32)
+        places, pending, tries = _places(hashes, self._bits), np.arange(count, dtype=np.int32), 0
         while len(pending):
-            free = self._table[places] == _EMPTY
-            self._table[places[free]] = pending[free]
-            displaced = self._table[places] != pending
-            pending, places = pending[displaced], (places[displaced] + 1) % len(self._table)
+            occupants = self._table.take(places)
+            self._table[places] = np.where(occupants == _EMPTY, pending, occupants)
+            displaced, tries = np.flatnonzero(self._table.take(places) != pending), tries + 1
+            pending, places = pending.take(displaced), (places.take(displaced) + tries) % len(self._table)
 
     def find(self, wanted: Columns) -> Array:
         """The row of each wanted key among the known ones, or -1. The types must be the same."""
         hashes = self._hashes_of(wanted)
         places = _places(hashes, self._bits)
-        found = self._table.take(places, mode="wrap").astype(np.intp)
-
-        def next_guesses(rows: Array) -> Array:
-            places[rows] += 1
-            found[rows] = guesses = self._table.take(places[rows], mode="wrap")
-            return guesses
-
-        pending = np.flatnonzero(self._hashes.take(found, mode="wrap") != hashes)
-        while len(pending := pending[found[pending] != _EMPTY]):
-            pending = pending[self._hashes[next_guesses(pending)] != hashes[pending]]
-        if not self._is_short_text and len(self._known[0]):  # two keys may have one hash
-            pending = self._mismatches(wanted, found)
-            while len(pending):
-                pending = pending[
-                    self._mismatches([_rows(each, pending) for each in wanted], next_guesses(pending))
-                ]
+        found, wrong = self._guess(wanted, hashes, places)
+        pending, tries = wrong, 0
+        while len(pending):
+            tries += 1
+            hashes, places = hashes.take(wrong), places.take(wrong) + tries
+            keys = [] if self._is_short_text else [_rows(each, pending) for each in wanted]
+            found[pending], wrong = self._guess(keys, hashes, places)
+            pending = pending.take(wrong)
         return found
+
+    def _guess(self, wanted: Columns, hashes: Array, places: Array) -> tuple[Array, Array]:
+        """The known key at each place, or -1; and the rows where that is another key."""
+        guesses = self._table.take(places, mode="wrap").astype(np.intp)
+        differs = self._hashes.take(guesses, mode="wrap") != hashes
+        if not self._is_short_text and len(self._known[0]):  # two keys may have one hash
+            for column, known in zip(wanted, self._known, strict=True):
+                differs |= _differ(column, _rows(known, np.maximum(guesses, 0)))
+        return guesses, np.flatnonzero(differs & (guesses != _EMPTY))
 
     def _hashes_of(self, keys: Columns) -> Array:
         if self._is_short_text:
@@ -65,24 +67,22 @@ class HashIndex:
         # `DataFrame.hash_rows` would wait for Polars' threads.
         return reduce(lambda left, right: left * _ODD + right, [each.hash().to_numpy() for each in keys])
 
-    def _mismatches(self, wanted: Columns, guesses: Array) -> Array:
-        """The rows whose guess is a known key, but another one."""
-        guessed = [_rows(column, np.maximum(guesses, 0)) for column in self._known]
-        return np.flatnonzero(
-            reduce(np.logical_or, map(_differ, wanted, guessed, strict=True)) & (guesses != _EMPTY)
-        )
-
 
 def distinct_keys(column: pl.Series) -> tuple[pl.Series, Array]:
     """A column's distinct keys, in no order, and each row's place among them."""
     column = column.rechunk()
     numbers = short_text.all_as_numbers(column)
     last = _last_equal_keys(column) if numbers is None else _last_equal_hashes(_mixed(numbers))
-    kept = np.flatnonzero(last == np.arange(len(last)))
-    places = np.empty(len(last), np.intp)
-    places[kept] = np.arange(len(kept))
+    is_kept, ranks = np.empty(len(last), bool), np.empty(len(last), np.uint32)
+    for rows in blocks(len(last)):
+        is_kept[rows] = last[rows] == np.arange(rows.start, rows.stop)
+    kept = np.flatnonzero(is_kept)
+    ranks[kept] = np.arange(len(kept), dtype=np.uint32)
+    places = last
+    for rows in blocks(len(last)):
+        places[rows] = ranks.take(last[rows], mode="wrap")
     distinct = _rows(column, kept)
-    return _unshared(distinct) if numbers is None else distinct, places.take(last, mode="wrap")
+    return _unshared(distinct) if numbers is None else distinct, places
 
 
 def _unshared(column: pl.Series) -> pl.Series:
@@ -104,11 +104,18 @@ def _last_equal_keys(column: pl.Series) -> Array:
 def _last_equal_hashes(hashes: Array) -> Array:
     """Each row writes its number to its place in a table. Those overwritten by another hash try again."""
     bits = len(hashes).bit_length() + 1
-    places, table = _places(hashes, bits), np.empty(1 << bits, np.uint32)
-    table[places] = np.arange(len(hashes), dtype=np.uint32)
-    last = table.take(places, mode="wrap").astype(np.intp)
-    del places, table
-    lost = np.flatnonzero(hashes.take(last, mode="wrap") != hashes)
+    table, last, is_lost = (
+        np.empty(1 << bits, np.uint32),
+        np.empty(len(hashes), np.intp),
+        np.empty(len(hashes), bool),
+    )
+    for rows in blocks(len(hashes)):
+        table[_places(hashes[rows], bits)] = np.arange(rows.start, rows.stop, dtype=np.uint32)
+    for rows in blocks(len(hashes)):
+        last[rows] = table.take(_places(hashes[rows], bits), mode="wrap")
+        is_lost[rows] = hashes.take(last[rows], mode="wrap") != hashes[rows]
+    del table
+    lost = np.flatnonzero(is_lost)
     if len(lost):
         last[lost] = lost[_last_equal_hashes(hashes[lost] * _ODD)]
     return last
@@ -116,8 +123,9 @@ def _last_equal_hashes(hashes: Array) -> Array:
 
 def _mixed(numbers: Array) -> Array:
     """Hashes that are equal only where the numbers are. They take the numbers' memory."""
-    numbers ^= numbers >> np.uint64(32)
-    numbers *= _ODD
+    for rows in blocks(len(numbers)):
+        numbers[rows] ^= numbers[rows] >> np.uint64(32)
+        numbers[rows] *= _ODD
     return numbers
 
 

@@ -27,6 +27,12 @@ class Padded(NamedTuple):
     real: Array
 
 
+def blocks(count: int) -> list[slice]:
+    """Work on these one by one stays in cache, and its temporary arrays need no fresh pages of memory."""
+    step = _VALUES_IN_CACHE // 2
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
 def offsets_of(sizes: Array) -> Array:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])

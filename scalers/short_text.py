@@ -6,7 +6,7 @@ Codes of countries, carriers and hashed categories are mostly that short.
 import numpy as np
 import polars as pl
 
-from scalers.ragged import Array
+from scalers.ragged import Array, blocks
 
 NULL, NOT_SHORT = np.uint64(0), np.uint64(2**64 - 1)
 
@@ -29,13 +29,22 @@ def as_numbers(text: pl.Series) -> Array:
         return np.empty(0, np.uint64)
     array = text.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     views = np.frombuffer(array.buffers()[1], _VIEW, len(array), array.offset * _VIEW.itemsize)
-    sizes, numbers = views["size"].astype(np.intp), views["start"].astype(np.uint64)
-    not_utf8 = np.flatnonzero(numbers.view(np.uint8) >= _NOT_UTF8) // _MOST_BYTES
-    numbers += _ADDED.take(sizes, mode="clip")
-    numbers[sizes > _MOST_BYTES] = numbers[not_utf8] = NOT_SHORT
+    numbers = np.empty(len(views), np.uint64)
+    for rows in blocks(len(views)):
+        _read_views(views[rows], numbers[rows])
     if array.null_count:
         numbers[text.is_null().to_numpy()] = NULL
     return numbers
+
+
+def _read_views(views: Array, numbers: Array) -> None:
+    sizes = views["size"].astype(np.intp)
+    numbers[:] = views["start"]
+    has_no_number = sizes > _MOST_BYTES
+    if numbers.view(np.uint8).max() >= _NOT_UTF8:
+        has_no_number[np.flatnonzero(numbers.view(np.uint8) >= _NOT_UTF8) // _MOST_BYTES] = True
+    numbers += _ADDED.take(sizes, mode="clip")
+    numbers[has_no_number] = NOT_SHORT
 
 
 def all_as_numbers(column: pl.Series) -> Array | None:

@@ -4,6 +4,8 @@ import threading
 from functools import lru_cache
 from typing import Any
 
+import cramjam
+import numpy as np
 import pyarrow as pa
 from zlib_ng import zlib_ng
 
@@ -195,11 +197,16 @@ def compress(data: Buffer, codec: int) -> Buffer:
 
 
 def decompress(data: memoryview, size: int, codec: int) -> memoryview:
-    if codec != Codec.UNCOMPRESSED:
-        try:
-            data = memoryview(_codec(codec).decompress(data, size, True) if size else b"")
-        except OSError, pa.ArrowException:
-            raise Damaged("a page cannot be decompressed") from None
+    try:
+        if codec != Codec.UNCOMPRESSED and not size:
+            return memoryview(b"")
+        if codec == Codec.SNAPPY:  # the usual codec, for which cramjam takes half of PyArrow's time
+            raw = np.empty(size, np.uint8).data
+            data = raw[: cramjam.snappy.decompress_raw_into(data, raw)]
+        elif codec != Codec.UNCOMPRESSED:
+            data = memoryview(_codec(codec).decompress(data, size, asbytes=True))
+    except OSError, pa.ArrowException, cramjam.DecompressionError:
+        raise Damaged("a page cannot be decompressed") from None
     if len(data) != size:
         raise Damaged("a page is not the size that its header says")
     return data

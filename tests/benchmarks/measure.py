@@ -1,6 +1,7 @@
 """Timing contenders side by side, and recording each figure against its target."""
 
 import json
+import math
 import os
 import platform
 import shutil
@@ -41,11 +42,12 @@ def race(contenders, before=lambda name: None, rounds=ROUNDS):
         for name, run in contenders.items():
             if name in best and best[name].seconds > SLOW_SECONDS:
                 continue
+            # An old result that stayed in memory would make the next one pay for fresh pages.
+            best[name] = timed = Timed(best[name].seconds if name in best else math.inf, None)
             before(name)
             started = time.perf_counter()
-            result = run()
-            seconds = time.perf_counter() - started
-            best[name] = Timed(min(seconds, best[name].seconds) if name in best else seconds, result)
+            timed.result = run()
+            timed.seconds = min(timed.seconds, time.perf_counter() - started)
     return best
 
 
