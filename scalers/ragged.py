@@ -46,9 +46,11 @@ def owners(offsets: Array) -> Array:
 
 def count_true(flags: Array, offsets: Array) -> Array:
     """How many flags of each segment are true."""
-    if len(offsets) * LONG * 8 < offsets[-1]:  # `count_nonzero` is ten times as fast as a sum
-        return np.array([np.count_nonzero(flags[start:stop]) for start, stop in pairwise(offsets.tolist())])
-    return np.diff(np.flatnonzero(flags).searchsorted(offsets))
+    packed = np.packbits(flags, bitorder="little")
+    byte, bit = np.divmod(offsets, 8)
+    in_whole_bytes = offsets_of(np.bitwise_count(packed))[byte]
+    in_last_byte = np.bitwise_count(np.append(packed, np.uint8(0))[byte] & ((1 << bit) - 1))
+    return np.asarray(np.diff(in_whole_bytes + in_last_byte))
 
 
 def runs(offsets: Array) -> list[tuple[int, int]]:

@@ -11,9 +11,9 @@ import scalers
 from scalers.cli import terminal
 from scalers.cli.output import DRIFT
 from scalers.config import read_config
+from scalers.dataset.addresses import redact
 from scalers.dataset.disk import open_store
 from scalers.dataset.report_files import refuse_replacing_data, write_report
-from scalers.dataset.store import redact
 from scalers.errors import ConfigError
 from scalers.pipelines.arguments import missing_argument, result_line, with_config
 from scalers.pipelines.transform.describe import describe_output, is_output

@@ -7,9 +7,11 @@ from urllib.parse import unquote
 import polars as pl
 
 from scalers import spellings
+from scalers.dataset.addresses import redact
+from scalers.dataset.file import File
 from scalers.dataset.partitions import Keys, folder_for, keys_in, parent
 from scalers.dataset.s3 import S3
-from scalers.dataset.store import File, Store, redact
+from scalers.dataset.store import Store
 from scalers.errors import ConfigError, DataError, first_line
 from scalers.threads import overlap
 

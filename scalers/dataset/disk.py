@@ -7,9 +7,11 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from scalers.dataset.addresses import as_text
+from scalers.dataset.file import Changed, File, LinkedFile
 from scalers.dataset.protocols import protocol_of
 from scalers.dataset.remote import STORES
-from scalers.dataset.store import Changed, File, LinkedFile, PathLike, StorageOptions, Store, as_text
+from scalers.dataset.store import PathLike, StorageOptions, Store
 from scalers.errors import ConfigError, StorageError
 
 _LARGEST_READ = 1 << 30

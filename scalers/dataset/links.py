@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from scalers.dataset.file import File, LinkedFile
 from scalers.dataset.partitions import is_visible, keys_in, parent
-from scalers.dataset.store import File, LinkedFile, Store
+from scalers.dataset.store import Store
 
 
 class Routes(NamedTuple):
@@ -31,9 +32,8 @@ def follow(store: Store, files: Sequence[File], pruned: Sequence[str]) -> Routes
         return root + path[len(store.root) :] != target
 
     folders = [*{*map(parent, paths), *pruned}]
-    if LinkedFile not in map(type, files) and not any(
-        map(is_linked, folders, store.real_paths(folders), strict=True)
-    ):
+    has_linked_folder = any(map(is_linked, folders, store.real_paths(folders), strict=True))
+    if not has_linked_folder and LinkedFile not in map(type, files):
         return Routes(set(), set())
     real = dict(zip([*paths, *pruned], store.real_paths([*paths, *pruned]), strict=True))
     leading_to = defaultdict(list)

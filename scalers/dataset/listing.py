@@ -1,14 +1,15 @@
 """Finding a dataset's files, pruning partitions on the way down."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from scalers.dataset import delta, links, tables
+from scalers.dataset.file import File
 from scalers.dataset.partitions import Keys, is_hidden, is_visible, keys_in, parent
-from scalers.dataset.store import File, Store
+from scalers.dataset.store import Store
 from scalers.errors import DataError, StorageError
 from scalers.threads import overlap
 
@@ -121,22 +122,28 @@ def list_folder(
             found += files
             for folder in folders:
                 tables.refuse_table_folder(store, f"{folder}/")
-                if not is_hidden(folder.rpartition("/")[2], True):
+                if not is_hidden(folder.rpartition("/")[2], folder=True):
                     store.refuse_loop(folder)
                     below.append(folder)
         level = below
+    return Listing(*_data_and_hidden(store, found, keys_of), sorted(pruned))
+
+
+def _data_and_hidden(
+    store: Store, found: list[File], keys_of: Callable[[str], Keys]
+) -> tuple[list[DataFile], list[File]]:
     data, hidden = [], []
     for folder, neighbours in groupby(sorted(found), lambda file: file.path.rpartition("/")[0]):
         prefix, keys = store.relative(f"{folder}/"), keys_of(folder)
         is_shown = is_visible(prefix)
         for file in neighbours:
             name = file.path[len(folder) + 1 :]
-            if is_shown and not is_hidden(name, False):
+            if is_shown and not is_hidden(name, folder=False):
                 data.append(DataFile(store, file, prefix + name, keys))
             else:
                 tables.refuse_table_folder(store, file.path)
                 hidden.append(file)
-    return Listing(data, hidden, sorted(pruned))
+    return data, hidden
 
 
 def _admitted(files: list[DataFile], where: Where | None) -> list[DataFile]:

@@ -52,4 +52,4 @@ def is_hidden(name: str, folder: bool) -> bool:
 
 def is_visible(relative: str) -> bool:
     *folders, name = relative.split("/")
-    return not is_hidden(name, False) and not any(is_hidden(folder, True) for folder in folders)
+    return not is_hidden(name, folder=False) and not any(is_hidden(each, folder=True) for each in folders)

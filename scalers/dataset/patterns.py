@@ -5,9 +5,10 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from scalers.dataset import listing
+from scalers.dataset.file import File
 from scalers.dataset.listing import DataFile
 from scalers.dataset.partitions import is_hidden, keys_in, parent
-from scalers.dataset.store import File, Store
+from scalers.dataset.store import Store
 from scalers.errors import DataError
 from scalers.threads import overlap
 

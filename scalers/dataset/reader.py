@@ -10,7 +10,9 @@ import numpy as np
 import polars as pl
 
 from scalers.column_types import NULL, NUMERIC
-from scalers.dataset.store import Changed, File, Store, as_text
+from scalers.dataset.addresses import as_text
+from scalers.dataset.file import Changed, File
+from scalers.dataset.store import Store
 from scalers.encoded import EncodedValues, with_null
 from scalers.errors import DataError
 from scalers.parquet import decode

@@ -9,8 +9,9 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from scalers.dataset import store
+from scalers.dataset.file import File
 from scalers.dataset.s3 import S3
-from scalers.dataset.store import File, StorageOptions, Store
+from scalers.dataset.store import StorageOptions, Store
 from scalers.errors import StorageError
 from scalers.threads import overlap
 

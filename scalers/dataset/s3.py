@@ -6,7 +6,8 @@ from typing import Any
 import fsspec.asyn
 
 from scalers.dataset import store
-from scalers.dataset.store import File, Store
+from scalers.dataset.file import File
+from scalers.dataset.store import Store
 from scalers.threads import REQUESTS_IN_FLIGHT
 
 _ATTEMPTS = 4

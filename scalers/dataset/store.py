@@ -2,15 +2,16 @@
 
 import copy
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import fsspec
 
+from scalers.dataset.addresses import as_text, redact
+from scalers.dataset.file import Changed, File
 from scalers.dataset.protocols import options_for, protocol_of, texts_in
 from scalers.dataset.ranges import RangeRequest, join_ranges
 from scalers.errors import ConfigError, ScalersError, StorageError, first_line
@@ -37,42 +38,6 @@ _QUESTION_MARK = "\N{FULLWIDTH QUESTION MARK}" * 3
 SILENCE_SECONDS = 15.0
 # The clients hold each part of an upload in memory, and would choose 50 MiB.
 PART_BYTES = 8 << 20
-
-
-class File(NamedTuple):
-    """A file is known by its path, size and version: its ETag, or on disk its mtime and ctime.
-
-    The version is empty where the store gives none. Nothing then tells that the file is unchanged.
-    """
-
-    path: str
-    size: int
-    version: str
-
-    @property
-    def identity(self) -> str:
-        return f"{self.size}:{self.version}"
-
-
-class LinkedFile(File):
-    """A file that a listing found to be a symbolic link. It equals the plain `File`."""
-
-    __slots__ = ()
-
-
-class Changed(Exception):
-    """A file is no longer the one that was listed."""
-
-
-def redact(text: str) -> str:
-    """Text without the passwords and query strings of the URLs in it."""
-    text = re.sub(r"(?<=://)[^/\s:@]*:[^\s@]*@|(?:(?<=^https://)|(?<=^http://))[^/\s@]*@", "", text)
-    return re.sub(r"(\w://[^\s?]*)\?[^\s\"']*=[^\s\"']*", r"\1", text)
-
-
-def as_text(path: str) -> str:
-    """A path as JSON can hold it: a file's name need not be valid UTF-8."""
-    return path.encode(errors="backslashreplace").decode()
 
 
 class Store:

@@ -11,8 +11,8 @@ from typing import Any
 
 import distributed
 
+from scalers.dataset.addresses import redact
 from scalers.dataset.listing import DataFile
-from scalers.dataset.store import redact
 from scalers.errors import ClusterError, first_line
 from scalers.execution.cancel import PATIENCE_SECONDS
 from scalers.execution.cluster import POLL_SECONDS, ClusterRunner

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,17 @@ def as_matrix(data: Any) -> Array:
             ) from None
     array = array.astype(np.float32) if array.dtype == np.float16 else array
     return array[:, None] if array.ndim == 1 else array
+
+
+class _Columns(NamedTuple):
+    """An array, and which of its columns each name stands for."""
+
+    array: Array
+    places: dict[str, range]
+
+    def view(self, name: str, is_vector: bool) -> Array:
+        own = self.places[name]
+        return self.array[:, own.start : own.stop] if is_vector else self.array[:, own.start]
 
 
 class ArrayTransform:
@@ -82,41 +93,41 @@ class ArrayTransform:
         y = np.empty(
             (len(x), sum(map(len, written.values()))), dtype, order="F" if x.flags.f_contiguous else "C"
         )
-        # Columns that move equally far are copied as one slice. Any between them are overwritten below.
-        for shift, run in groupby(kept, lambda name: written[name].start - read[name].start):
-            alike = list(run)
-            start, stop = read[alike[0]].start, read[alike[-1]].stop
-            y[:, start + shift : stop + shift] = x[:, start:stop]
-
-        for outputs, evaluator in self._matrices:
-            places = as_index([written[output.name][0] for output in outputs])
-            matrix = x[:, as_index([read[output.source][0] for output in outputs])]
-            part = y[:, places]
-            evaluator.fill([part], {_MATRIX: matrix}, len(x), notices)
-            if not isinstance(places, slice):
-                y[:, places] = part
-
-        def view(matrix: Array, places: range, is_vector: bool) -> Array:
-            return matrix[:, places.start : places.stop] if is_vector else matrix[:, places.start]
-
-        columns = {name: view(x, read[name], role == "vector") for name, role in self.plan.inputs.items()}
-        targets = [view(y, written[output.name], bool(output.width)) for output in self._numbers.outputs]
-        blanks = self._numbers.fill(targets, columns, len(x), notices) if targets else {}
-        for output, target in zip(self._numbers.outputs, targets, strict=True):
-            if output.blank is not None:
-                target[blanks[output.blank]] = np.nan
-        for output, values in zip(
-            self._keys.outputs, self._keys.series(columns, len(x), notices), strict=True
-        ):
-            if not values.dtype.is_numeric() and values.dtype.to_python() is not bool:
-                raise DataError(
-                    f"an array cannot hold column {output.name!r}, which is {values.dtype}", "use a frame"
-                )
-            y[:, written[output.name].start] = floats.numbers(values)
+        before, after = _Columns(x, read), _Columns(y, written)
+        _copy(kept, before, after)
+        self._fill_matrices(before, after, notices)
+        self._fill_columns(before, after, notices)
         for output, name in zip(self.plan.outputs, types, strict=True):
             if name == "float32" and dtype != np.float32:
                 y[:, written[output.name]] = y[:, written[output.name]].astype(np.float32)
         return y[:, 0] if np.ndim(data) == 1 and y.shape[1] == 1 else y
+
+    def _fill_matrices(self, before: _Columns, after: _Columns, notices: Notices) -> None:
+        for outputs, evaluator in self._matrices:
+            places = as_index([after.places[output.name][0] for output in outputs])
+            matrix = before.array[:, as_index([before.places[output.source][0] for output in outputs])]
+            part = after.array[:, places]
+            evaluator.fill([part], {_MATRIX: matrix}, len(matrix), notices)
+            if not isinstance(places, slice):
+                after.array[:, places] = part
+
+    def _fill_columns(self, before: _Columns, after: _Columns, notices: Notices) -> None:
+        """The outputs that are in no matrix."""
+        rows = len(before.array)
+        columns = {
+            name: before.view(name, is_vector=role == "vector") for name, role in self.plan.inputs.items()
+        }
+        targets = [after.view(output.name, is_vector=bool(output.width)) for output in self._numbers.outputs]
+        blanks = self._numbers.fill(targets, columns, rows, notices) if targets else {}
+        for output, target in zip(self._numbers.outputs, targets, strict=True):
+            if output.blank is not None:
+                target[blanks[output.blank]] = np.nan
+        for values in self._keys.series(columns, rows, notices):
+            if not values.dtype.is_numeric() and values.dtype.to_python() is not bool:
+                raise DataError(
+                    f"an array cannot hold column {values.name!r}, which is {values.dtype}", "use a frame"
+                )
+            after.view(values.name, is_vector=False)[:] = floats.numbers(values)
 
     def _names(self, x: Array, layouts: Sequence[Sequence[str]]) -> Sequence[str]:
         sizes = [sum(self.widths.get(name, 1) for name in names) for names in layouts]
@@ -126,8 +137,10 @@ class ArrayTransform:
                 "a 1-D array is one column; give one row as a 2-D array, or `select` its columns",
             )
         matching = [names for names, size in zip(layouts, sizes, strict=True) if size == x.shape[1]]
-        for name in self.plan.inputs.keys() - set(matching[0]):
-            raise DataError(f"an array has no column {name!r} to group by", "transform a frame that has it")
+        if lacking := self.plan.inputs.keys() - set(matching[0]):
+            raise DataError(
+                f"an array has no column {min(lacking)!r} to group by", "transform a frame that has it"
+            )
         return matching[0]
 
     def _places(self, names: Sequence[str]) -> dict[str, range]:
@@ -136,6 +149,14 @@ class ArrayTransform:
             places[name] = range(start, start + self.widths.get(name, 1))
             start = places[name].stop
         return places
+
+
+def _copy(names: list[str], before: _Columns, after: _Columns) -> None:
+    """Columns that move equally far are copied as one slice, with any between them: fill those later."""
+    for shift, run in groupby(names, lambda name: after.places[name].start - before.places[name].start):
+        alike = list(run)
+        start, stop = before.places[alike[0]].start, before.places[alike[-1]].stop
+        after.array[:, start + shift : stop + shift] = before.array[:, start:stop]
 
 
 def as_index(positions: list[int]) -> slice | list[int]:

@@ -11,7 +11,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scalers.dataset.store import Changed, File, Store
+from scalers.dataset.file import Changed, File
+from scalers.dataset.store import Store
 from scalers.errors import DataError, LimitError, ScalersError, first_line
 from scalers.ragged import Array, Lists
 from scalers.stats.serialise import DamagedStatistics

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 import scalers
-from scalers.dataset.store import PathLike, StorageOptions, redact
+from scalers.dataset.addresses import redact
+from scalers.dataset.store import PathLike, StorageOptions
 from scalers.errors import ConfigError, DataError
 from scalers.forks import use_polars
 from scalers.model.fit_steps import StepFitter, rank_error

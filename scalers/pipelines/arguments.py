@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 
 from scalers.config import read_config
+from scalers.dataset.addresses import redact
 from scalers.dataset.report_files import refuse_replacing_data, write_report
 from scalers.dataset.sources import parse_where
-from scalers.dataset.store import redact
 from scalers.errors import ConfigError, suggest
 from scalers.execution.options import CLUSTER_CHOICES
 from scalers.model.scaler import FittedScaler
@@ -41,7 +41,8 @@ def takes_config[**Arguments, Result](function: Callable[Arguments, Result]) -> 
 
     @functools.wraps(function)
     def run(*positional: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        for keyword in keywords.keys() - signature.parameters.keys():
+        if unknown := keywords.keys() - signature.parameters.keys():
+            keyword = min(unknown)
             raise ConfigError(f"{name}() has no argument {keyword!r}", suggest(keyword, signature.parameters))
         arguments = with_config(name, signature.bind(*positional, **keywords).arguments)
         path, storage = arguments.get("result_file"), arguments.get("storage_options")
@@ -72,9 +73,9 @@ def with_config(job_name: str, call: Mapping[str, Any]) -> dict[str, Any]:
     if config.storage:
         from_file["storage_options"] = config.storage
     if job_name == "fit" and config.step:
-        for flag in (name for name in STEP_FLAGS if name in given):
+        if flags := [name for name in STEP_FLAGS if name in given]:
             raise ConfigError(
-                f"--{flag} cannot be used beside [[step]] in the config file", "put it in the step"
+                f"--{flags[0]} cannot be used beside [[step]] in the config file", "put it in the step"
             )
         from_file["steps"] = config.step
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -177,25 +178,30 @@ def refuse_too_many(view: View, group_count: int, feature_count: int) -> None:
 def _merge_moments(
     parts: Sequence[Numbers], places: Sequence[Array], features: list[Feature], size: int
 ) -> Array:
-    """Only a group that several parts have needs arithmetic. The others are copied."""
-    # The cells of all the parts will lie end to end, then an empty one, and then those that were combined.
+    """`places` has, for each part, where its groups stand among all `size`.
+
+    Only a group that several parts have needs arithmetic. The others are copied.
+    """
+    # A pool holds each part's groups in turn, then an empty group, then the shared groups once combined.
     starts = offsets_of(np.array([len(place) for place in places]))
     empty = starts[-1]
-    in_parts = np.full((len(parts), size), empty)
-    for own, place, start in zip(in_parts, places, starts, strict=False):
-        own[place] = np.arange(start, start + len(place))
-    shared = np.flatnonzero((in_parts < empty).sum(axis=0) > 1)
-    chosen, in_parts = in_parts.min(axis=0), in_parts[:, shared]
-    chosen[shared] = empty + 1 + np.arange(len(shared))
+    in_pool = np.full((len(parts), size), empty)  # for each part and group, where the pool has its moments
+    for own, place, (start, stop) in zip(in_pool, places, pairwise(starts), strict=True):
+        own[place] = np.arange(start, stop)
+    shared = np.flatnonzero((in_pool < empty).sum(axis=0) > 1)
+    to_combine, results = in_pool[:, shared], in_pool.min(axis=0)
+    del in_pool
+    results[shared] = empty + 1 + np.arange(len(shared))
+
     merged = np.empty((len(moments.FIELDS), len(features), size))
     step = max(1, _CELLS_AT_ONCE // (size * len(parts)))
     room = moments.empty(min(step, len(features)), empty + 1 + len(shared))
     for first in range(0, len(features), step):
         some = features[first : first + step]
-        cells = room[:, : len(some)]
-        for part, start, stop in zip(parts, starts, starts[1:], strict=False):
-            cells[:, :, start:stop] = part.moments_of(some)
-        cells[:, :, empty + 1 :] = moments.combine(cells.take(in_parts, axis=2).swapaxes(1, 2))
-        for field, values in zip(merged, cells, strict=True):  # one at a time, to hold less memory
-            field[first : first + step] = values.take(chosen, axis=1)
+        pool = room[:, : len(some)]
+        for part, (start, stop) in zip(parts, pairwise(starts), strict=True):
+            pool[:, :, start:stop] = part.moments_of(some)
+        pool[:, :, empty + 1 :] = moments.combine(pool.take(to_combine, axis=2).swapaxes(1, 2))
+        for field, values in zip(merged, pool, strict=True):  # one at a time, to hold less memory
+            field[first : first + step] = values.take(results, axis=1)
     return merged

@@ -11,7 +11,7 @@ import pytest
 
 import scalers
 from scalers.dataset import store
-from scalers.dataset.store import redact
+from scalers.dataset.addresses import redact
 from scalers.pipelines.transform import stretches
 from tests.support.files import names, read_all, scale, write, write_days
 

@@ -85,7 +85,8 @@ class Where:
 
     def require(self, known: Collection[str], place: str) -> None:
         """Refuse data that lacks a column which is named."""
-        for name in sorted(self.names.difference(known)):
+        if lacking := self.names.difference(known):
+            name = min(lacking)
             raise DataError(f"no column {name!r} in {place}", self.hint_for(name, known))
 
     def hint_for(self, name: str, known: Collection[str]) -> str:

@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 
 import scalers
+from scalers.dataset.file import Changed
 from scalers.dataset.folder_keys import overruled_keys
 from scalers.dataset.publish import publish_bytes
-from scalers.dataset.store import Changed, Store
+from scalers.dataset.store import Store
 from scalers.execution.cancel import Token
 from scalers.pipelines.fit.pass_result import PassResult
 from scalers.pipelines.fit.read_batches import read_footers, read_slice

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scalers.column_types import NULL
+from scalers.dataset.file import File
 from scalers.dataset.listing import DataFile
 from scalers.dataset.partitions import keys_in, parent
 from scalers.dataset.reader import ParquetFile
-from scalers.dataset.store import File
 from scalers.errors import DataError
 from scalers.execution.cancel import Token
 from scalers.parquet.changes import Declaration

@@ -14,8 +14,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from scalers.dataset import publish
+from scalers.dataset.file import File
 from scalers.dataset.partitions import is_hidden, is_partition, parent
-from scalers.dataset.store import File, Store
+from scalers.dataset.store import Store
 from scalers.errors import StorageError
 from scalers.pipelines.transform.stamp import Scale
 from scalers.threads import overlap

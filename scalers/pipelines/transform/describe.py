@@ -5,7 +5,8 @@ from collections import Counter
 import msgspec
 
 from scalers.dataset import listing
-from scalers.dataset.store import File, Store
+from scalers.dataset.file import File
+from scalers.dataset.store import Store
 from scalers.errors import DataError
 from scalers.pipelines.transform.claim import UNFINISHED, claims_in, enclosing_folders
 from scalers.pipelines.transform.commit import MARKER

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scalers.dataset import listing
+from scalers.dataset.file import File
 from scalers.dataset.listing import Listing
 from scalers.dataset.partitions import is_partition, keys_in, parent, partition_of
-from scalers.dataset.store import File, Store
+from scalers.dataset.store import Store
 from scalers.errors import ConfigError, StorageError, abridge
 from scalers.pipelines.transform.check_destination import Pair
 from scalers.pipelines.transform.job import Job
@@ -80,18 +81,13 @@ class Destination:
         """Compare the two trees with links followed, those inside them too."""
         if len(self.paths) < len(self.sources.files):
             raise ConfigError(f"two files of {self.source.name} would have the same output")
-        sources = {
-            self.source.url,
-            *(
-                []
-                if self.sources.kind == "file"
-                else self._resolved(self.source, (file.file.path for file in self.sources.files))
-            ),
-        }
-        outputs = {self.store.url, *([] if self.job.single else self._resolved(self.store, self.paths))}
-        inside = [url for url in sources if _within(url, self.store.url)] + [
-            url for url in outputs if _within(url, self.source.url)
-        ]
+        sources, outputs = {self.source.url}, {self.store.url}
+        if self.sources.kind != "file":
+            sources.update(self._resolved(self.source, (file.file.path for file in self.sources.files)))
+        if not self.job.single:
+            outputs.update(self._resolved(self.store, self.paths))
+        inside = [url for url in sources if _within(url, self.store.url)]
+        inside += [url for url in outputs if _within(url, self.source.url)]
         if inside or sources & outputs:
             shared = abridge((url.removeprefix("file://") for url in sorted(inside or sources & outputs)), 1)
             raise StorageError(

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import batched
 
 import polars as pl
 
@@ -127,7 +128,7 @@ def _few_at_a_time(outputs: Sequence[Output]) -> list[Sequence[Output]]:
         return [outputs]
     checks = tuple(dict.fromkeys(check for output in outputs for check in output.checks))
     outputs = [replace(outputs[0], checks=checks), *(replace(each, checks=()) for each in outputs[1:])]
-    return [outputs[at : at + _OUTPUTS_AT_ONCE] for at in range(0, len(outputs), _OUTPUTS_AT_ONCE)]
+    return list(batched(outputs, _OUTPUTS_AT_ONCE, strict=False))
 
 
 def _change(output: Output, source: Column | None, declared: Mapping[str, Declaration]) -> Change:

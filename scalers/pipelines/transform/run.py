@@ -4,14 +4,15 @@ import os
 import random
 import time
 from dataclasses import replace
+from itertools import batched
 from typing import TYPE_CHECKING, Any
 
-from scalers.dataset import listing
+from scalers.dataset.addresses import as_text
 from scalers.dataset.disk import open_store
-from scalers.dataset.listing import DataFile
+from scalers.dataset.listing import DataFile, Listing, list_source
 from scalers.dataset.partitions import is_partition, parent, partition_of
 from scalers.dataset.sources import no_files, parse_where
-from scalers.dataset.store import PathLike, StorageOptions, Store, as_text
+from scalers.dataset.store import PathLike, StorageOptions, Store
 from scalers.errors import ClusterError, ConfigError, suggest
 from scalers.execution.choose import open_runner
 from scalers.execution.options import ClusterOptions
@@ -19,7 +20,7 @@ from scalers.execution.progress import Progress, report
 from scalers.execution.runner import Runner
 from scalers.execution.stage import Stage
 from scalers.model.scaler import FittedScaler, resolve
-from scalers.notices import Notices
+from scalers.notices import Notices, Reports
 from scalers.pipelines.arguments import REQUIRED, takes_config
 from scalers.pipelines.batches import batches
 from scalers.pipelines.transform.check_destination import Findings, check_files
@@ -27,7 +28,7 @@ from scalers.pipelines.transform.claim import Claim
 from scalers.pipelines.transform.commit import Commit
 from scalers.pipelines.transform.destination import Destination
 from scalers.pipelines.transform.job import Job, Written
-from scalers.pipelines.transform.plan import Stale, make_plan
+from scalers.pipelines.transform.plan import Plan, Stale, make_plan
 from scalers.pipelines.transform.rewrite import rewrite_files
 from scalers.pipelines.transform.stamp import Scale
 from scalers.reports.result import TransformResult
@@ -103,31 +104,18 @@ def transform(
     condition = parse_where(where)
     store, dest = open_store(source, storage_options), _open_destination(output, storage_options)
     fitted = resolve(artifact, storage_options)
-    sources = listing.list_source(store, condition)
-    source_folder = store.parent() if sources.kind == "file" else store
-    is_partial = bool(condition) or is_partition(source_folder.root.rpartition("/")[2])
-    if not sources.files and not is_partial:
-        raise no_files(store.name, condition)
-    if condition:
-        _require_partition_keys(condition, sources.files)
-    single = (
-        sources.kind == "file"
-        and dest.root.endswith(".parquet")
-        and bool(dest.stat(dest.root) or not dest.exists(dest.root))
-    )
+    sources = _list_source(store, condition)
+    single = sources.kind == "file" and _is_one_file(dest)
     uses_all_folds = new_rows and any(fit.settings.fold_by is not None for fit in fitted.fits)
     scale = Scale(fitted.artifact_id, "inverse" if inverse else _NEW_ROWS if uses_all_folds else "forward")
     transformer = fitted.transformer(inverse=inverse, new_rows=uses_all_folds and not inverse)
 
     with open_runner(options, sources.files[:1], progress) as runner:
         while True:
-            claim = Claim(scale, source_folder, dest, single)
-            job = Job(transformer, scale, dest, single, overwrite, claim)
+            claim = Claim(scale, _folder_of(store, sources), dest, single)
+            job = Job(transformer, scale, dest, single=single, overwrite=overwrite, claim=claim)
             destination = Destination(job, store, sources, condition)
-            claim.refuse_rivals(overwrite, partial=bool(condition))
-            pairs = list(batches(destination.pairs(), lambda _: 0, 0, _FOOTERS_PER_TASK))
-            findings = runner.run(Stage("checking", check_files, job, pairs, Findings.merge))
-            notices = _check_columns(job, findings, store.name, len(sources.files))
+            findings, notices = _check(runner, destination)
             job = replace(job, declared=findings.declarations())
             plan = make_plan(destination, findings.outputs, overwrite, stale)
             if not sources.files and not plan.remove:
@@ -147,13 +135,7 @@ def transform(
             commit.abandon(error)
             raise
 
-    repeating = plan.still_repeating
-    for path in plan.kept:
-        partition = as_text(partition_of(dest.relative(path))) or dest.name
-        notices.add("stale_kept", partition)
-        if parent(path) in repeating:
-            notices.add("unmarked", partition)
-    reports = Notices(notices.reports, written.reports).reports
+    reports = Notices(notices.reports, _kept_outputs(plan, dest), written.reports).reports
     report(reports)
     return TransformResult(
         artifact_id=job.artifact_id,
@@ -170,6 +152,26 @@ def transform(
     )
 
 
+def _list_source(store: Store, where: Where | None) -> Listing:
+    """Part of a table may have no file left, since the run may be there to remove its outputs."""
+    sources = list_source(store, where)
+    is_partial = bool(where) or is_partition(_folder_of(store, sources).root.rpartition("/")[2])
+    if not sources.files and not is_partial:
+        raise no_files(store.name, where)
+    if where:
+        _require_partition_keys(where, sources.files)
+    return sources
+
+
+def _folder_of(store: Store, sources: Listing) -> Store:
+    return store.parent() if sources.kind == "file" else store
+
+
+def _is_one_file(dest: Store) -> bool:
+    """Whether it is named as a file, and is no folder already."""
+    return dest.root.endswith(".parquet") and bool(dest.stat(dest.root) or not dest.exists(dest.root))
+
+
 def _open_destination(output: PathLike, options: StorageOptions) -> Store:
     """A link to a partition is followed, so that the claim on its table is found."""
     dest = open_store(output, options)
@@ -182,21 +184,36 @@ def _open_destination(output: PathLike, options: StorageOptions) -> Store:
 
 def _require_partition_keys(where: Where, files: list[DataFile]) -> None:
     for keys, file in {tuple(dict(file.keys)): file for file in files}.items():
-        for name in sorted(where.names - set(keys)):
+        if lacking := where.names - set(keys):
+            name = min(lacking)
             raise ConfigError(
                 f"a transform's `where` may name only partition keys, and {file.name} has no key {name!r}",
                 where.hint_for(name, keys) if keys else "transform all of it, and filter the output's rows",
             )
 
 
-def _check_columns(job: Job, findings: Findings, source_name: str, files: int) -> Notices:
-    """Refuse a column that every source file lacks, and report those that some lack."""
-    notices = Notices()
+def _check(runner: Runner, destination: Destination) -> tuple[Findings, Notices]:
+    """Read the footers. Refuse a column that every source file lacks, and report those that some lack."""
+    job, files = destination.job, len(destination.sources.files)
+    job.claim.refuse_rivals(job.overwrite, partial=bool(destination.where))
+    pairs = list(map(list, batched(destination.pairs(), _FOOTERS_PER_TASK, strict=False)))
+    findings, notices = runner.run(Stage("checking", check_files, job, pairs, Findings.merge)), Notices()
     if files:
-        job.plan.require(findings.present, source_name)
-    for name in job.plan.inputs if files else ():
-        notices.add("absent", name, files - findings.present[name])
-    return notices
+        job.plan.require(findings.present, destination.source.name)
+        for name in job.plan.inputs:
+            notices.add("absent", name, files - findings.present[name])
+    return findings, notices
+
+
+def _kept_outputs(plan: Plan, dest: Store) -> Reports:
+    """Reports of the outputs that stay though their source is gone."""
+    notices, repeating = Notices(), plan.still_repeating
+    for path in plan.kept:
+        partition = as_text(partition_of(dest.relative(path))) or dest.name
+        notices.add("stale_kept", partition)
+        if parent(path) in repeating:
+            notices.add("unmarked", partition)
+    return notices.reports
 
 
 def _write(runner: Runner, job: Job, files: list[DataFile]) -> Written:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from scalers.dataset.file import File
 from scalers.dataset.listing import DataFile
 from scalers.dataset.reader import ParquetFile
-from scalers.dataset.store import File, Store
+from scalers.dataset.store import Store
 from scalers.errors import DataError
 from scalers.parquet.footer import Footer
 from scalers.parquet.thrift import unzigzag
