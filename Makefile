@@ -11,7 +11,7 @@ demo: $(VENV)/has-core
 	$(BIN)/scalers demo
 
 test: $(VENV)/has-test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto $(TESTS)
 
 # .python-version names 3.14, since onnxruntime and Ray have no builds for 3.15 yet. scalers runs on both.
 test-3.15:
