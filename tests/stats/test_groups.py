@@ -10,6 +10,7 @@ from scalers.stats import groups
 
 KINDS = {
     "text": lambda numbers: ["a key too long to be inlined " + numbers.cast(pl.String)],
+    "short text": lambda numbers: [numbers.cast(pl.String)],
     "date": lambda numbers: [numbers.cast(pl.Date)],
     "float": lambda numbers: [numbers / 7],
     "decimal": lambda numbers: [numbers.cast(pl.Decimal(12, 2))],
