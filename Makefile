@@ -67,11 +67,11 @@ $(VENV)/has-dask-ml: | $(BIN)/pip
 	.venv-airflow/bin/pip install -q 'apache-airflow>=3.4,<4'
 	touch $@
 
-# Ray is a peer in the benchmark, which runs it in a process of its own, with no network. It reads no
-# file without aiohttp, which it does not declare.
+# Ray is a peer in the benchmark, which runs it in a process of its own, with no network. It needs
+# aiohttp and typing-extensions, which it does not declare.
 .venv-ray/has-ray:
 	$(PYTHON) -m venv .venv-ray
-	.venv-ray/bin/pip install -q 'ray[data]>=2.61' aiohttp
+	.venv-ray/bin/pip install -q 'ray[data]>=2.61' aiohttp typing-extensions
 	touch $@
 
 # onnxruntime-node holds its CPU binaries. Its install script would only download those for GPUs.
