@@ -78,7 +78,7 @@ def distinct_keys(column: pl.Series) -> tuple[pl.Series, Array]:
         is_kept[rows] = last[rows] == np.arange(rows.start, rows.stop)
     kept = np.flatnonzero(is_kept)
     ranks[kept] = np.arange(len(kept), dtype=np.uint32)
-    places = last
+    places = last  # which is overwritten, to spare an array
     for rows in blocks(len(last)):
         places[rows] = ranks.take(last[rows], mode="wrap")
     distinct = _rows(column, kept)
@@ -104,11 +104,8 @@ def _last_equal_keys(column: pl.Series) -> Array:
 def _last_equal_hashes(hashes: Array) -> Array:
     """Each row writes its number to its place in a table. Those overwritten by another hash try again."""
     bits = len(hashes).bit_length() + 1
-    table, last, is_lost = (
-        np.empty(1 << bits, np.uint32),
-        np.empty(len(hashes), np.intp),
-        np.empty(len(hashes), bool),
-    )
+    table = np.empty(1 << bits, np.uint32)
+    last, is_lost = np.empty(len(hashes), np.intp), np.empty(len(hashes), bool)
     for rows in blocks(len(hashes)):
         table[_places(hashes[rows], bits)] = np.arange(rows.start, rows.stop, dtype=np.uint32)
     for rows in blocks(len(hashes)):

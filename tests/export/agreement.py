@@ -161,9 +161,8 @@ def assert_agrees(found, expected, database):
             values, wanted = np.array(values, float), np.array(wanted, float)
             np.testing.assert_allclose(values, wanted, rtol=tolerance, atol=1e-9, err_msg=column.name)
         else:
-            assert list(map(_as_compared, values, wanted, strict=True)) == list(
-                map(_as_compared, wanted, wanted, strict=True)
-            ), column.name
+            expected_values = list(map(_as_compared, wanted, wanted, strict=True))
+            assert list(map(_as_compared, values, wanted, strict=True)) == expected_values, column.name
             assert not any(isinstance(each, float) for each in values), column.name
 
 

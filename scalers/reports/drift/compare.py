@@ -177,9 +177,8 @@ class _Comparison(NamedTuple):
 
         def examples(at: int, groups: Array) -> list[Example]:
             names = key_names(after.keys[seen[groups]], by)
-            return list(
-                map(Example, names, was.mean[at, groups].tolist(), now.mean[at, groups].tolist(), strict=True)
-            )
+            before_and_after = was.mean[at, groups].tolist(), now.mean[at, groups].tolist()
+            return list(map(Example, names, *before_and_after, strict=True))
 
         judge = self.judge(features, PartitionView(by))
         self.add_findings(features, judge(measures.GROUP_SHIFT, shifts, usual, examples))
