@@ -186,8 +186,8 @@ def _merge_moments(
     starts = offsets_of(np.array([len(place) for place in places]))
     empty = starts[-1]
     in_pool = np.full((len(parts), size), empty)  # for each part and group, where the pool has its moments
-    for own, place, (start, stop) in zip(in_pool, places, pairwise(starts), strict=True):
-        own[place] = np.arange(start, stop)
+    for number, place in enumerate(places):
+        in_pool[number, place] = np.arange(starts[number], starts[number + 1])
     shared = np.flatnonzero((in_pool < empty).sum(axis=0) > 1)
     to_combine, results = in_pool[:, shared], in_pool.min(axis=0)
     del in_pool

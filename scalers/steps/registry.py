@@ -59,7 +59,8 @@ def make_step(options: Mapping[str, Any]) -> Step:
     cls = find_method(options.get("method", "standard"))
     method = str(cls.__struct_config__.tag)
     given = {name: value for name, value in options.items() if name != "method"}
-    for name in given.keys() - set(cls.__struct_fields__):
+    if unknown := [name for name in given if name not in cls.__struct_fields__]:
+        name = unknown[0]
         owners = [tag for tag, other in known_methods().items() if name in other.__struct_fields__]
         if owners:
             raise ConfigError(

@@ -196,8 +196,9 @@ def _check(runner: Runner, destination: Destination) -> tuple[Findings, Notices]
     """Read the footers. Refuse a column that every source file lacks, and report those that some lack."""
     job, files = destination.job, len(destination.sources.files)
     job.claim.refuse_rivals(job.overwrite, partial=bool(destination.where))
-    pairs = list(map(list, batched(destination.pairs(), _FOOTERS_PER_TASK, strict=False)))
-    findings, notices = runner.run(Stage("checking", check_files, job, pairs, Findings.merge)), Notices()
+    tasks = list(batched(destination.pairs(), _FOOTERS_PER_TASK, strict=False))
+    findings = runner.run(Stage("checking", check_files, job, tasks, Findings.merge))
+    notices = Notices()
     if files:
         job.plan.require(findings.present, destination.source.name)
         for name in job.plan.inputs:
